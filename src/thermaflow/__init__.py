@@ -1,0 +1,1 @@
+"""Screen crystals for thermal properties."""

@@ -1,0 +1,1 @@
+"""The command line: parse, wire the layers together, turn errors into exit codes."""

@@ -1,0 +1,58 @@
+"""The `thermaflow` command."""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from thermaflow.errors import InputError, ThermaflowError
+
+# Each name is a module of this package with `configure(parser)` and `run(args) -> int`.
+# Only the chosen one is imported, which keeps `--help` instant.
+COMMANDS = {
+    "run": "run a campaign here; running it again resumes it",
+    "compute": "compute properties of some structures, without a campaign file",
+    "submit": "put a campaign on a FireWorks launchpad",
+    "status": "show progress and failures",
+    "results": "show or query the stored results",
+    "kappa": "conductivity from a folder of forces or force constants",
+    "learn": "fit and validate a model on your own table",
+    "predict": "predict with the shipped models",
+    "reproduce": "rerun a paper's learning study beside its published figures",
+}
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="thermaflow", description="Screen crystals for thermal properties."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:
+            module = importlib.import_module(f"thermaflow.cli.{name}")
+            module.configure(command)
+            command.add_argument("--json", action="store_true", help="print one JSON value")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    args = build_parser(words[0] if words else None).parse_args(words)
+    try:
+        return args.run(args)
+    except ThermaflowError as error:
+        print(f"thermaflow: error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("\nthermaflow: stopped. Run the same command to resume.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants; keep the final flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

@@ -1,0 +1,1 @@
+"""Where energies, forces and stresses come from."""

@@ -1,0 +1,27 @@
+"""The errors that thermaflow raises on purpose."""
+
+
+class ThermaflowError(Exception):
+    """A failure whose message is written for the user."""
+
+
+class InputError(ThermaflowError, ValueError):
+    """Bad input. The message names the file, key or value, and the cause."""
+
+
+class CalculationError(ThermaflowError):
+    """A calculation that gave no usable number. Jobs store it as a status and a reason."""
+
+    status = "failed"
+
+
+class UnconvergedError(CalculationError):
+    """An iteration that stopped before it met its tolerance."""
+
+    status = "unconverged"
+
+
+class UnstableError(CalculationError):
+    """A crystal that is mechanically or dynamically unstable."""
+
+    status = "unstable"

@@ -1,0 +1,1 @@
+"""Predictors, estimators and search strategies: no jobflow, files or plots."""

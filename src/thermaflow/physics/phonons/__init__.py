@@ -1,0 +1,1 @@
+"""Force constants, phonons and lattice thermal conductivity."""

@@ -1,0 +1,1 @@
+"""One file per property: its settings, its Maker and its result."""

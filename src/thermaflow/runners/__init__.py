@@ -1,0 +1,1 @@
+"""Run a graph here, or submit it to FireWorks."""

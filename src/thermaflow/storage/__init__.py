@@ -1,0 +1,1 @@
+"""maggma stores and the queries on them."""
