@@ -1,0 +1,1 @@
+"""The SevenNet potential, evaluated quickly."""
