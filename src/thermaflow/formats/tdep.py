@@ -1,0 +1,230 @@
+"""TDEP's input and force-constant files.
+
+Positions are fractional and absolute, forces Cartesian in eV/Å, and indices start at 1. TDEP
+moves the atoms of the unit cell into [0, 1), and its lattice vectors refer to those positions.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from thermaflow.errors import InputError
+from thermaflow.formats.number_lines import NumberLines, format_rows
+from thermaflow.formats.poscar import read_poscar, write_poscar
+from thermaflow.physics.phonons.force_constants import (
+    BornCharges,
+    Cell,
+    ForceConstants,
+    Pairs,
+    Triplets,
+)
+from thermaflow.physics.tdep.force_set import ForceSet
+
+
+UNIT_CELL = "infile.ucposcar"
+FORCES = "infile.forces"
+BORN = "infile.lotosplitting"
+# TDEP writes the first name and reads the second.
+PAIR_FILES = ("outfile.forceconstant", "infile.forceconstant")
+_DIPOLE_SUBTRACTED = 3  # TDEP's polar correction type
+_BOHR = 0.529177210903  # Å
+
+
+def read_force_set(folder: Path | str) -> ForceSet:
+    """Read the cells, `infile.positions` and `infile.forces`, checked against `infile.meta`."""
+    folder = Path(folder)
+    cell = _wrapped(read_poscar(folder / UNIT_CELL))
+    supercell = read_poscar(folder / "infile.ssposcar")
+    atoms = len(supercell.numbers)
+    count = temperature = None
+    if (folder / "infile.meta").exists():
+        meta = NumberLines(folder / "infile.meta")
+        meta.integer("the number of atoms, which infile.ssposcar also gives,", atoms, atoms)
+        count = meta.integer("the number of configurations", 1)
+        if meta.remaining >= 2 and (stated := meta.rows(2, 1)[1, 0]) > 0:
+            temperature = float(stated)
+    positions = _read_configurations(folder / "infile.positions", atoms, count, "infile.meta")
+    forces = _read_configurations(folder / FORCES, atoms, len(positions), "infile.positions")
+    steps = positions - supercell.positions
+    displacements = (steps - np.rint(steps)) @ supercell.lattice
+    return ForceSet(cell, supercell, displacements, forces, temperature)
+
+
+def _read_configurations(path: Path, atoms: int, count: int | None, source: str) -> np.ndarray:
+    lines = NumberLines(path)
+    if count is not None and lines.remaining != count * atoms:
+        raise InputError(
+            f"{path}: {lines.remaining} lines, but the {count} configurations of {atoms} atoms "
+            f"in {source} need {count * atoms}"
+        )
+    if lines.remaining == 0 or lines.remaining % atoms:
+        raise InputError(
+            f"{path}: {lines.remaining} lines do not make whole configurations of {atoms} atoms"
+        )
+    return lines.rows(lines.remaining, 3).reshape(-1, atoms, 3)
+
+
+def write_force_set(folder: Path | str, force_set: ForceSet) -> None:
+    """Write the files that TDEP's `extract_forceconstants` reads. Energies are written as 0."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    supercell, temperature = force_set.supercell, force_set.temperature or 0.0
+    count, atoms, _ = force_set.forces.shape
+    write_poscar(folder / UNIT_CELL, _wrapped(force_set.cell))
+    write_poscar(folder / "infile.ssposcar", supercell)
+    positions = supercell.positions + force_set.displacements @ np.linalg.inv(supercell.lattice)
+    (folder / "infile.positions").write_text(format_rows(positions % 1))
+    (folder / FORCES).write_text(format_rows(force_set.forces))
+    (folder / "infile.meta").write_text(
+        f"{atoms} # atoms\n{count} # configurations\n1.0 # time step, fs\n"
+        f"{temperature} # temperature, K\n"
+    )
+    (folder / "infile.stat").write_text(
+        "".join(f"{i + 1} {i}.0 0 0 0 {temperature} 0 0 0 0 0 0 0\n" for i in range(count))
+    )
+
+
+def read_born_charges(path: Path, atoms: int) -> BornCharges:
+    """Read `infile.lotosplitting`: the dielectric tensor, then each atom's charge tensor."""
+    lines = NumberLines(path)
+    if lines.remaining != 3 + 3 * atoms:
+        raise InputError(
+            f"{path}: {lines.remaining} lines, but the dielectric tensor and the charges of "
+            f"{atoms} atoms need {3 + 3 * atoms}"
+        )
+    dielectric = _read_dielectric(lines)
+    return BornCharges(lines.rows(3 * atoms, 3).reshape(atoms, 3, 3), dielectric)
+
+
+def write_born_charges(path: Path, born: BornCharges) -> None:
+    path.write_text(format_rows(born.dielectric) + format_rows(born.charges))
+
+
+def _read_dielectric(lines: NumberLines) -> np.ndarray:
+    dielectric = lines.rows(3, 3)
+    if np.linalg.eigvalsh(dielectric + dielectric.T).min() <= 0:
+        raise lines.error("the dielectric tensor is not positive definite")
+    return dielectric
+
+
+def read_force_constants(folder: Path | str) -> ForceConstants:
+    """Read second- and third-order constants. The unit cell may be in the parent folder."""
+    folder = Path(folder)
+    cell_path = folder / UNIT_CELL
+    if not cell_path.exists() and (folder.resolve().parent / UNIT_CELL).exists():
+        cell_path = folder.resolve().parent / UNIT_CELL
+    cell = _wrapped(read_poscar(cell_path))
+    name = next((name for name in PAIR_FILES if (folder / name).exists()), PAIR_FILES[0])
+
+    lines = NumberLines(folder / name)
+    homes, values = _read_clusters(lines, cell, [1, 3, 3, 3, 3])
+    pairs = Pairs(
+        np.column_stack([homes, _indices(lines, values[:, 0], cell)]),
+        _whole(lines, values[:, 1:4]),
+        values[:, 4:].reshape(-1, 3, 3),
+    )
+    born = _read_polar_part(lines, len(cell.numbers))
+
+    lines = NumberLines(folder / f"{name}_thirdorder")
+    _, values = _read_clusters(lines, cell, [1] * 3 + [3] * 12)
+    shifts = _whole(lines, values[:, 3:12]).reshape(-1, 3, 3)
+    triplets = Triplets(
+        _indices(lines, values[:, :3], cell),
+        shifts[:, 1:] - shifts[:, :1],
+        values[:, 12:].reshape(-1, 3, 3, 3),
+    )
+    return ForceConstants(cell, pairs, triplets, born)
+
+
+def _read_clusters(
+    lines: NumberLines, cell: Cell, widths: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The home atom of each cluster, and the numbers on its lines."""
+    atoms = len(cell.numbers)
+    lines.integer(f"the number of atoms, which {UNIT_CELL} also gives,", atoms, atoms)
+    lines.rows(1, 1)  # the cutoff
+    records = [
+        lines.records(lines.integer("the number of clusters", 0), widths) for _ in range(atoms)
+    ]
+    return np.repeat(np.arange(atoms), [len(record) for record in records]), np.vstack(records)
+
+
+def _whole(lines: NumberLines, values: np.ndarray) -> np.ndarray:
+    if np.abs(values - np.rint(values)).max(initial=0) > 1e-4:
+        raise InputError(f"{lines.path}: an index or lattice vector is not a whole number")
+    return np.rint(values).astype(np.int64)
+
+
+def _indices(lines: NumberLines, values: np.ndarray, cell: Cell) -> np.ndarray:
+    if ((values < 1) | (values > len(cell.numbers))).any():
+        raise InputError(f"{lines.path}: an atom index is outside 1 to {len(cell.numbers)}")
+    return _whole(lines, values) - 1
+
+
+def _read_polar_part(lines: NumberLines, atoms: int) -> BornCharges | None:
+    kind = lines.integer("the polar flag", 0, _DIPOLE_SUBTRACTED)
+    if kind == 0:
+        return None
+    if kind != _DIPOLE_SUBTRACTED:
+        raise lines.error(f"polar correction type {kind} is not supported; use TDEP's default, 3")
+    dielectric = _read_dielectric(lines)
+    lines.rows(1, 1)  # TDEP's Ewald parameter
+    count = lines.integer("the number of irreducible charges", 1)
+    irreducible = lines.rows(count, 1)[:, 0]
+    charges = lines.rows(9 * atoms, count) @ irreducible
+    return BornCharges(charges.reshape(atoms, 3, 3), dielectric)
+
+
+def write_force_constants(folder: Path | str, constants: ForceConstants) -> None:
+    """Write the unit cell, `outfile.forceconstant` and `outfile.forceconstant_thirdorder`."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_poscar(folder / UNIT_CELL, _wrapped(constants.cell))
+    (folder / PAIR_FILES[0]).write_text(
+        _format_clusters(constants.cell, constants.pairs) + _format_polar_part(constants)
+    )
+    (folder / f"{PAIR_FILES[0]}_thirdorder").write_text(
+        _format_clusters(constants.cell, constants.triplets)
+    )
+
+
+def _format_clusters(cell: Cell, clusters: Pairs | Triplets) -> str:
+    atoms = clusters.atoms
+    order = atoms.shape[1]
+    shifts = np.zeros((len(atoms), order, 3))
+    shifts[:, 1:] = clusters.shifts.reshape(-1, order - 1, 3)
+    places = (cell.positions[atoms] + shifts) @ cell.lattice
+    cutoff = np.linalg.norm(places - np.roll(places, 1, axis=1), axis=2).max(initial=0)
+    moved = np.rint(cell.positions - _wrapped(cell).positions)[atoms]
+    shifts += moved - moved[:, :1]
+    first = 1 if order == 2 else 0  # the file of pairs leaves out the home atom
+    parts = [f"{len(cell.numbers)} # atoms in the unit cell\n{cutoff + 1e-5:.6f} # cutoff, A\n"]
+    for home in range(len(cell.numbers)):
+        chosen = np.flatnonzero(atoms[:, 0] == home)
+        parts.append(f"{len(chosen)} # clusters of atom {home + 1}\n")
+        for i in chosen:
+            parts += [f"{atom + 1}\n" for atom in atoms[i, first:]]
+            parts += [f"{x:.1f} {y:.1f} {z:.1f}\n" for x, y, z in shifts[i, first:]]
+            parts.append(format_rows(clusters.blocks[i]))
+    return "".join(parts)
+
+
+def _format_polar_part(constants: ForceConstants) -> str:
+    born = constants.born
+    if born is None:
+        return "0 # not polar\n"
+    # The Ewald parameter, per bohr, only moves work between TDEP's two sums.
+    ewald = np.sqrt(np.pi * np.trace(born.dielectric) / 3) * _BOHR
+    ewald /= abs(np.linalg.det(constants.cell.lattice)) ** (1 / 3)
+    return (
+        f"{_DIPOLE_SUBTRACTED} # polar: the blocks above exclude the dipole part\n"
+        f"{format_rows(born.dielectric)}{ewald:.12f} # Ewald parameter\n"
+        "1 # one irreducible component, whose coefficients are the charges\n1.0\n"
+        + "".join(f"{value:.16e}\n" for value in born.charges.ravel())
+        + format_rows(born.charges)
+    )
+
+
+def _wrapped(cell: Cell) -> Cell:
+    return replace(cell, positions=cell.positions - np.floor(cell.positions + 1e-8))

@@ -1,0 +1,1 @@
+"""Effective force constants from the forces on thermally displaced supercells."""
