@@ -38,6 +38,8 @@ class BornCharges:
 
     charges: np.ndarray  # (atoms, 3, 3), [atom, field, displacement], units of e
     dielectric: np.ndarray  # (3, 3), the electronic dielectric tensor
+    # Λ in 1/Å, which splits off the long-range part (see `dipole`); None takes it from ε.
+    ewald: float | None = None
 
 
 @dataclass(frozen=True)
