@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 from ase import Atoms
 from ase.calculators.calculator import Calculator, all_changes
@@ -39,7 +39,9 @@ class PotentialCalculator(Calculator):
         }
 
 
-@cache
 def sevennet_calculator(model: str = DEFAULT_MODEL) -> PotentialCalculator:
     """One calculator per model and process. Makers name this factory in `calculator_meta`."""
-    return PotentialCalculator(load_potential(model))
+    return _calculator(load_potential(model))
+
+
+_calculator = lru_cache(maxsize=8)(PotentialCalculator)

@@ -1,0 +1,91 @@
+"""The neighbour graph of one or more cells, and forces and stresses from its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+from ase.geometry import complete_cell, minkowski_reduce
+from matscipy.neighbours import neighbour_list
+
+from thermaflow.errors import CalculationError
+from thermaflow.records import Evaluation
+
+MIN_DISTANCE = 0.01  # Å
+MIN_VOLUME = 0.5  # Å³ per atom; diamond has 5.7
+_THIN = 1.0  # Å between lattice planes, below which a shorter basis is worth finding
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Atoms, and the edges within the cutoff sorted by receiver."""
+
+    cells: Sequence[Atoms]
+    numbers: np.ndarray  # (atoms,), atomic numbers
+    receivers: np.ndarray  # (edges,)
+    senders: np.ndarray  # (edges,)
+    vectors: np.ndarray  # (edges, 3), Å from receiver to sender
+
+    @classmethod
+    def of(cls, cell: Atoms, cutoff: float) -> Graph:
+        receivers, senders, vectors, lengths = neighbour_list(
+            "ijDd", cutoff=cutoff, positions=cell.positions, cell=_search_basis(cell), pbc=cell.pbc
+        )
+        if len(lengths) and lengths.min() < MIN_DISTANCE:
+            edge = lengths.argmin()
+            raise CalculationError(f"atoms {receivers[edge]} and {senders[edge]} coincide")
+        return cls([cell], cell.numbers, receivers, senders, vectors)
+
+    @classmethod
+    def join(cls, graphs: Sequence[Graph]) -> Graph:
+        starts = np.cumsum([0, *(len(graph.numbers) for graph in graphs[:-1])])
+        shifted = list(zip(graphs, starts, strict=True))
+        return cls(
+            [cell for graph in graphs for cell in graph.cells],
+            np.concatenate([graph.numbers for graph in graphs]),
+            np.concatenate([graph.receivers + start for graph, start in shifted]),
+            np.concatenate([graph.senders + start for graph, start in shifted]),
+            np.concatenate([graph.vectors for graph in graphs]),
+        )
+
+    def evaluations(self, energies: np.ndarray, d_vectors: np.ndarray) -> list[Evaluation]:
+        """Each cell's result, from atomic `energies` and their sum's gradient along `vectors`."""
+        count = len(self.numbers)
+        forces = np.empty((count, 3))
+        for axis, pulls in enumerate(d_vectors.T):
+            forces[:, axis] = np.bincount(self.receivers, pulls, count)
+            forces[:, axis] -= np.bincount(self.senders, pulls, count)
+        atom_bounds = np.cumsum([0, *map(len, self.cells)])
+        edge_bounds = np.searchsorted(self.receivers, atom_bounds)
+        evaluations = []
+        for index, cell in enumerate(self.cells):
+            atoms, edges = (slice(*b[index : index + 2]) for b in (atom_bounds, edge_bounds))
+            virial = self.vectors[edges].T @ d_vectors[edges]
+            volume = cell.cell.volume or np.inf  # a molecule without a box has no stress
+            stress = (virial + virial.T) / (2 * volume)
+            evaluations.append(
+                Evaluation(cell, float(energies[atoms].sum()), forces[atoms], stress)
+            )
+        return evaluations
+
+
+def _search_basis(cell: Atoms) -> np.ndarray:
+    """A basis of the cell's lattice in which the search for neighbours is short."""
+    basis = cell.cell.array
+    if not (np.isfinite(basis).all() and np.isfinite(cell.positions).all()):
+        raise CalculationError("the cell or its positions are not finite numbers")
+    if not cell.pbc.all():
+        if np.linalg.matrix_rank(basis * cell.pbc[:, None]) < cell.pbc.sum():
+            raise CalculationError("the cell lacks a lattice vector in a periodic direction")
+        basis = complete_cell(basis * cell.pbc[:, None])
+        basis[~cell.pbc] *= np.linalg.norm(cell.positions, axis=1).max() + 10
+    volume = abs(np.linalg.det(basis)) / len(cell)
+    if cell.pbc.all() and volume < MIN_VOLUME:
+        raise CalculationError(f"the cell has collapsed to {volume:.2g} Å³ per atom")
+    if np.linalg.norm(np.linalg.inv(basis), axis=0).max() > 1 / _THIN:
+        basis = np.array(minkowski_reduce(basis, cell.pbc)[0])
+        if (shortest := np.linalg.norm(basis, axis=1).min()) < _THIN / 4:
+            raise CalculationError(f"the cell has collapsed to a period of {shortest:.2g} Å")
+    return basis

@@ -1,0 +1,1 @@
+"""The compiled pieces of a SevenNet model, each with its gradient."""

@@ -1,0 +1,99 @@
+"""Equivariant linear maps: one matrix per degree, which mixes the channels of that degree.
+
+A row of features holds degree after degree, each as (2 × degree + 1, channels).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+from thermaflow.engines.sevennet.kernels.simd import (
+    LANES,
+    aligned_copy,
+    aligned_zeros,
+    broadcast,
+    load,
+    registers,
+    store,
+    zero,
+)
+
+_TILE_ROWS = 6
+_TILE_COLUMNS = 2 * LANES
+
+
+def degree_offsets(channels: Sequence[int]) -> np.ndarray:
+    """Where each degree starts in a row of features, then the row's length."""
+    return np.cumsum([0, *((2 * degree + 1) * count for degree, count in enumerate(channels))])
+
+
+class Linear:
+    """The map given by one (input channels, output channels) matrix per degree.
+
+    BLAS would spend longer packing these small matrices than multiplying by them.
+    """
+
+    def __init__(self, matrices: Sequence[np.ndarray]) -> None:
+        self.inputs, self.outputs = np.array([matrix.shape for matrix in matrices]).T.copy()
+        self.width = int(degree_offsets(self.outputs.tolist())[-1])
+        panels = [
+            matrix[:, column : column + _TILE_COLUMNS]
+            for matrix in matrices
+            for column in range(0, matrix.shape[1], _TILE_COLUMNS)
+        ]
+        self._panels = aligned_copy(np.concatenate(panels))
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        result = aligned_zeros(len(features), self.width)
+        self.add(features, result)
+        return result
+
+    def add(self, features: np.ndarray, result: np.ndarray) -> None:
+        """Add the image of `features` (atoms, inputs) to `result` (atoms, outputs)."""
+        _add_products(self._panels, self.inputs, self.outputs, features, result)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _add_products(
+    panels: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    features: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    atoms = len(features)
+    sources = np.empty(atoms * (2 * len(inputs) - 1) + _TILE_ROWS, np.int64)
+    targets = np.empty_like(sources)
+    sums = registers()
+    panel = source_start = target_start = 0
+    for degree in range(len(inputs)):
+        components, depth, width = 2 * degree + 1, inputs[degree], outputs[degree]
+        rows = atoms * components
+        for atom in range(atoms):
+            for m in range(components):
+                row = atom * components + m
+                sources[row] = atom * features.shape[1] + source_start + m * depth
+                targets[row] = atom * result.shape[1] + target_start + m * width
+        sources[rows:] = 0  # the last tile's spare rows are computed and dropped
+        for column in range(0, width, _TILE_COLUMNS):
+            for first in range(0, rows, _TILE_ROWS):
+                for i in range(2 * _TILE_ROWS):
+                    sums[i] = zero()
+                for k in range(depth):
+                    left = load(panels, panel + k * _TILE_COLUMNS)
+                    right = load(panels, panel + k * _TILE_COLUMNS + LANES)
+                    for i in range(_TILE_ROWS):
+                        feature = broadcast(features, sources[first + i] + k)
+                        sums[2 * i] += feature * left
+                        sums[2 * i + 1] += feature * right
+                for i in range(_TILE_ROWS):
+                    if first + i < rows:
+                        at = targets[first + i] + column
+                        store(result, at, load(result, at) + sums[2 * i])
+                        store(result, at + LANES, load(result, at + LANES) + sums[2 * i + 1])
+            panel += depth * _TILE_COLUMNS
+        source_start += components * depth
+        target_start += components * width

@@ -1,0 +1,169 @@
+"""A SevenNet model's forward and backward passes on the compiled kernels."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from thermaflow.engines.sevennet.graph import Graph
+from thermaflow.engines.sevennet.kernels.convolution import Convolution, Edges
+from thermaflow.engines.sevennet.kernels.edges import (
+    HARMONICS,
+    MAX_DEGREE,
+    describe_edges,
+    vectors_gradient,
+)
+from thermaflow.engines.sevennet.kernels.gate import activate, apply_gates, gates_gradient
+from thermaflow.engines.sevennet.kernels.linear import Linear, degree_offsets
+from thermaflow.engines.sevennet.kernels.simd import aligned_zeros
+
+_BLOCK_ATOMS = 12  # whose gathered features and edge gradients fit the second-level cache
+_THREAD_EDGES = 250  # the least work that repays a thread
+
+
+class _Block(NamedTuple):
+    atoms: slice
+    edges: Edges
+
+
+class _Trace(NamedTuple):
+    """What a layer's backward pass needs from its forward pass."""
+
+    sent: np.ndarray
+    mixed: np.ndarray
+    activated: np.ndarray
+    slopes: np.ndarray
+
+
+# Calls a function once per thread with that thread's blocks, and lists the results.
+_Spread = Callable[[Callable[[list[_Block]], Any]], list[Any]]
+
+
+class _Layer:
+    """features → gate(keep(features) + receive(convolution(send(features))))."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], prefix: str) -> None:
+        def linear_and_transpose(name: str) -> tuple[Linear, Linear]:
+            matrices = [arrays[f"{prefix}.{name}.{degree}"] for degree in range(MAX_DEGREE + 1)]
+            return Linear(matrices), Linear([matrix.T for matrix in matrices])
+
+        self.keep, self.keep_back = linear_and_transpose("keep")
+        self.send, self.send_back = linear_and_transpose("send")
+        self.receive, self.receive_back = linear_and_transpose("receive")
+        self.convolution = Convolution(
+            self.send.outputs.tolist(),
+            *(arrays[f"{prefix}.{name}"] for name in ("paths", "couplings", "radial")),
+        )
+        self.channels = arrays[f"{prefix}.channels"]
+        self.width = int(degree_offsets(self.channels.tolist())[-1])
+        self.gain = float(arrays["gain"])
+
+    def forward(self, features: np.ndarray, spread: _Spread) -> tuple[np.ndarray, _Trace]:
+        sent = self.send(features)
+        mixed = aligned_zeros(len(features), self.keep.width)
+
+        def mix(blocks: list[_Block]) -> None:
+            for atoms, edges in blocks:
+                self.keep.add(features[atoms], mixed[atoms])
+                self.receive.add(self.convolution(edges, sent), mixed[atoms])
+
+        spread(mix)
+        activated, slopes = activate(mixed[:, : self.keep.outputs[0]], self.gain)
+        result = aligned_zeros(len(features), self.width)
+        apply_gates(self.channels, mixed, activated, result)
+        return result, _Trace(sent, mixed, activated, slopes)
+
+    def backward(
+        self, trace: _Trace, d_result: np.ndarray, d_edges: np.ndarray, spread: _Spread
+    ) -> np.ndarray:
+        """The gradient with respect to the layer's input. Adds the layer's part to `d_edges`."""
+        d_mixed = aligned_zeros(*trace.mixed.shape)
+        gates_gradient(self.channels, trace.mixed, trace.activated, trace.slopes, d_result, d_mixed)
+        d_features = aligned_zeros(len(d_mixed), self.keep_back.width)
+
+        def unmix(blocks: list[_Block]) -> np.ndarray:
+            d_sent = aligned_zeros(*trace.sent.shape)  # one per thread, as senders are shared
+            for atoms, edges in blocks:
+                self.keep_back.add(d_mixed[atoms], d_features[atoms])
+                d_gathered = self.receive_back(d_mixed[atoms])
+                self.convolution.add_gradient(edges, trace.sent, d_gathered, d_sent, d_edges)
+            return d_sent
+
+        d_sent, *others = spread(unmix)
+        for other in others:
+            d_sent += other
+        self.send_back.add(d_sent, d_features)
+        return d_features
+
+
+class CompiledNetwork:
+    """The model held in the arrays of `conversion.network_arrays`."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.cutoff = float(arrays["cutoff"])
+        self.numbers = frozenset(arrays["numbers"].tolist())
+        self._embedding, self._readout, self._shift = (
+            arrays[name] for name in ("embedding", "readout", "shift")
+        )
+        self._knots, self._polynomials = arrays["knots"], arrays["polynomials"]
+        self._layers = [_Layer(arrays, str(index)) for index in range(arrays["layers"])]
+
+    @property
+    def batch_edges(self) -> int:
+        return 2000 * _allowed_threads()
+
+    def __call__(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+        """Atomic energies in eV, and their sum's gradient with respect to the edge vectors."""
+        shares = self._share_out(graph)
+        with ThreadPoolExecutor(len(shares)) as pool:
+
+            def spread(work: Callable[[list[_Block]], Any]) -> list[Any]:
+                others = [pool.submit(work, share) for share in shares[1:]]
+                return [work(shares[0]), *(other.result() for other in others)]
+
+            features, traces = self._embedding[graph.numbers], []
+            for layer in self._layers:
+                features, trace = layer.forward(features, spread)
+                traces.append(trace)
+            readout = self._readout[graph.numbers]
+            energies = (features * readout).sum(axis=1) + self._shift[graph.numbers]
+
+            d_features = readout.astype(np.float32)
+            d_edges = np.zeros((len(graph.vectors), HARMONICS))
+            for layer in reversed(self._layers):
+                d_features = layer.backward(traces.pop(), d_features, d_edges, spread)
+        return energies, vectors_gradient(graph.vectors, self._polynomials, d_edges)
+
+    def _share_out(self, graph: Graph) -> list[list[_Block]]:
+        """Cut the atoms into blocks, and deal each thread a run of them."""
+        count = len(graph.numbers)
+        bounds = np.searchsorted(graph.receivers, np.arange(count + 1))
+        per_edge = (
+            graph.senders.astype(np.uint32),
+            *describe_edges(graph.vectors, self._knots, self._polynomials),
+        )
+        threads = max(1, min(_allowed_threads(), count, len(graph.vectors) // _THREAD_EDGES))
+        shares = []
+        for first, last in pairwise(count * thread // threads for thread in range(threads + 1)):
+            cuts = pairwise([*range(first, last, _BLOCK_ATOMS), last])
+            shares.append(
+                [_Block(slice(a, b), Edges(bounds[a : b + 1], *per_edge)) for a, b in cuts]
+            )
+        return shares
+
+
+def _allowed_threads() -> int:
+    """The tightest of the limits set for numba, OpenMP and torch."""
+    limits = [numba.get_num_threads()]
+    if (openmp := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        limits.append(max(1, int(openmp)))
+    if torch := sys.modules.get("torch"):
+        limits.append(torch.get_num_threads())
+    return min(limits)
