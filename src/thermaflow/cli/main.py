@@ -19,6 +19,7 @@ COMMANDS = {
     "results": "show or query the stored results",
     "kappa": "conductivity from a folder of forces or force constants",
     "learn": "fit and validate a model on your own table",
+    "suggest": "choose which rows of your table to measure next, by kriging",
     "predict": "predict with the shipped models",
     "reproduce": "rerun a paper's learning study beside its published figures",
 }

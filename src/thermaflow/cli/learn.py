@@ -1,0 +1,56 @@
+"""`thermaflow learn`: fit and validate a model on a table."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from thermaflow.cli.output import note, print_json
+from thermaflow.cli.study_output import print_study
+from thermaflow.learning.models import MODELS
+
+if TYPE_CHECKING:
+    from thermaflow.formats.training_tables import TableDataset
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, help="CSV, TSV or xlsx; a row may lack its target")
+    parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    parser.add_argument(
+        "--predictors",
+        type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        metavar="A,B",
+        help="columns, or the sets elemental, computed, full and composition "
+        "(default: every numeric column, and predictors from a formula column)",
+    )
+
+
+def read_table_argument(args: argparse.Namespace) -> TableDataset:
+    from thermaflow.formats.training_tables import read_dataset
+
+    table = read_dataset(args.table, args.target, args.predictors)
+    for message in table.notes:
+        note(f"Note: {message}.")
+    return table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_table_arguments(parser)
+    parser.add_argument("--model", choices=MODELS, default="best", help="default: %(default)s")
+    parser.add_argument("--level", type=float, default=0.9, help="of the intervals (default 0.9)")
+    parser.add_argument(
+        "--splits", type=int, help="random 75/25 splits (default 30; fewer above 250 rows)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    table = read_table_argument(args)
+    from thermaflow.learning.study import run_study
+
+    study = run_study(table.data, args.model, args.level, args.splits)
+    if args.json:
+        print_json({**study, "notes": table.notes})
+    else:
+        print_study(study)
+    return 0

@@ -1,0 +1,51 @@
+"""`thermaflow suggest`: which rows of a table to measure next."""
+
+import argparse
+
+from thermaflow.cli.learn import add_table_arguments, read_table_argument
+from thermaflow.cli.output import print_json, print_table
+from thermaflow.cli.study_output import print_left_out
+from thermaflow.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_table_arguments(parser)
+    parser.add_argument("--goal", choices=("max", "min"), default="max", help="default: max")
+    parser.add_argument("--batch", type=int, default=3, help="how many to suggest (default 3)")
+    parser.add_argument(
+        "--acquisition",
+        choices=("z_score", "expected_improvement"),
+        default="z_score",
+        help="default: the paper's z_score",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from thermaflow.learning.base import MIN_FIT_ROWS
+    from thermaflow.learning.kriging import Kriging
+    from thermaflow.learning.study import require_labels
+
+    kriging = Kriging(args.goal, args.acquisition, args.batch)
+    data = read_table_argument(args).data
+    require_labels(data, MIN_FIT_ROWS)
+    if len(data.labelled) == len(data.y):
+        raise InputError(f"no row to suggest: add candidates, with {args.target} left empty")
+    best = data.samples[kriging.best_row(data.y)]
+    suggestions = [
+        {
+            "name": data.samples[each.row].name,
+            "prediction": each.prediction,
+            "std": each.std,
+            "probability_of_improvement": each.probability_of_improvement,
+        }
+        for each in kriging.suggest(data.X, data.y)
+    ]
+    if args.json:
+        best_so_far = {"name": best.name, "value": best.label}
+        print_json({"best": best_so_far, "suggestions": suggestions, "left_out": data.left_out})
+        return 0
+    print(f"Best of {len(data.labelled)} measured: {best.name}, {best.label:g}. Measure next:\n")
+    headers = ["name", "predicted", "±1σ", "chance of a new best"]
+    print_table(headers, (list(each.values()) for each in suggestions))
+    print_left_out(data.left_out)
+    return 0

@@ -1,0 +1,132 @@
+"""A user's table as a dataset, or as labels to join to computed results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from thermaflow.errors import InputError
+from thermaflow.formats.tables import Table, read_table
+from thermaflow.learning.dataset import (
+    PREDICTOR_SETS,
+    Dataset,
+    Sample,
+    build_dataset,
+    expand_predictors,
+    formula_set,
+    needs_formula,
+)
+from thermaflow.learning.formulas import atomic_fractions
+
+FORMULA_COLUMNS = ("formula", "chemical_formula", "formula_pretty", "pretty_formula")
+# These hold formulas if their cells read as such, and otherwise only name the rows.
+NAME_COLUMNS = ("name", "compound", "composition", "material", "sample", "id")
+ROW_NUMBERS = ("", "#", "id", "no", "no.", "nr", "index", "row", "unnamed:_0")
+
+
+@dataclass(frozen=True)
+class TableDataset:
+    data: Dataset
+    notes: list[str]  # how the table was read
+
+
+def read_dataset(path: Path, target: str, predictors: Sequence[str] | None = None) -> TableDataset:
+    """By default, predict from every other numeric column and from the formulas, if any."""
+    table = read_table(path, target)
+    target_column = table.require(target)
+    names, formulas = _names_and_formulas(table)
+    notes: list[str] = []
+    columns: dict[str, int] = {}
+    if predictors is None:
+        columns = _numeric_columns(table, target_column, notes)
+        predictors = [*columns, *([formula_set(formulas)] if any(formulas) else [])]
+    else:
+        for name in expand_predictors(predictors):
+            if not needs_formula(name) or table.find(name) is not None:
+                columns[name] = table.require(name)
+            elif not any(formulas):
+                raise InputError(
+                    f"{name} is worked out from a formula column; {path.name} has none"
+                )
+        if target_column in columns.values():
+            raise InputError(f"{target} cannot be both the target and a predictor")
+    values = {name: table.numbers(column) for name, column in columns.items()}
+    samples = [
+        Sample(names[i], formulas[i], {name: each[i] for name, each in values.items()}, label)
+        for i, label in enumerate(table.numbers(target_column))
+    ]
+    headings = [table.headings[column] for column in (target_column, *columns.values())]
+    notes += [f"{heading.text} was converted to K" for heading in headings if heading.to_kelvin]
+    return TableDataset(build_dataset(samples, target, predictors), notes)
+
+
+def read_labels(path: Path, column: str) -> list[tuple[str, float]]:
+    """(formula, value) for each row that has both."""
+    table = read_table(path, column)
+    _, formulas = _names_and_formulas(table)
+    if not any(formulas):
+        raise InputError(f"{path.name} needs a column of formulas, headed 'formula'")
+    pairs = zip(formulas, table.numbers(table.require(column)), strict=True)
+    return [(formula, value) for formula, value in pairs if formula and value is not None]
+
+
+def _names_and_formulas(table: Table) -> tuple[list[str], list[str | None]]:
+    found = {
+        name: table.texts(column)
+        for name in (*NAME_COLUMNS, *FORMULA_COLUMNS)
+        if (column := table.find(name)) is not None
+    }
+    blank = [""] * len(table.lines)
+    texts = next((found[name] for name in FORMULA_COLUMNS if name in found), None)
+    if texts is None:
+        general = (found[name] for name in NAME_COLUMNS[:4] if name in found)
+        texts = next((each for each in general if _mostly_formulas(each)), blank)
+    for line, text in zip(table.lines, texts, strict=True):
+        try:
+            if text:
+                atomic_fractions(text)
+        except InputError as error:
+            raise InputError(f"{table.path.name}, line {line}: {error}") from None
+    given = found.get("name") or (texts if any(texts) else next(iter(found.values()), blank))
+    names = [name or f"line {line}" for name, line in zip(given, table.lines, strict=True)]
+    return names, [text or None for text in texts]
+
+
+def _mostly_formulas(texts: Sequence[str]) -> bool:
+    systems, failures = set(), 0
+    for text in filter(None, texts[:200]):
+        try:
+            systems.add(tuple(symbol for symbol, _ in atomic_fractions(text)))
+        except InputError:
+            failures += 1
+    # S1, S2, S3 are sample codes, not sulfur.
+    return len(systems) > max(1, 4 * failures)
+
+
+def _numeric_columns(table: Table, target: int, notes: list[str]) -> dict[str, int]:
+    labelled = [value is not None for value in table.numbers(target)]
+    columns: dict[str, int] = {}
+    for column, heading in enumerate(table.headings):
+        if column == target or heading.name in (*FORMULA_COLUMNS, *NAME_COLUMNS, *ROW_NUMBERS):
+            continue
+        if heading.name == table.headings[target].name:
+            problem = "it is the target in another unit"
+        elif not table.is_numeric(column):
+            problem = "it holds no numbers"
+        else:
+            problem = _gaps([value is not None for value in table.numbers(column)], labelled)
+        if problem:
+            notes.append(f"the column {heading.text} is not used: {problem}")
+        elif heading.text in columns or heading.text in PREDICTOR_SETS:
+            raise InputError(f"{table.path.name}: the name {heading.text!r} is taken; rename it")
+        else:
+            columns[heading.text] = column
+    return columns
+
+
+def _gaps(filled: Sequence[bool], labelled: Sequence[bool]) -> str | None:
+    """Why a column with empty cells would cost more rows than it is worth."""
+    for kind, rows in ((True, "labelled rows"), (False, "rows to predict")):
+        cells = [has for has, label in zip(filled, labelled, strict=True) if label == kind]
+        if 2 * sum(cells) < len(cells) and (kind or len(cells) > 1):
+            return f"it is empty in most {rows}"
+    return None

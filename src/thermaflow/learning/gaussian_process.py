@@ -1,0 +1,104 @@
+"""Gaussian process regression (the paper's Eq. 12 to 14)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import blas, cholesky, lapack
+
+from thermaflow.errors import InputError
+from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds, subsample
+from thermaflow.learning.kernels import SHAPES, fit_kernel
+
+# The covariance matrix takes 8 bytes times the square of this: 3.2 GB.
+MAX_ROWS = 20_000
+MAX_TUNING_ROWS = 600
+BLOCK = 512
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, rows, BLOCK))
+
+
+class GaussianProcess(Regressor):
+    """Exact GP regression, with the kernel's parameters fitted to the training rows.
+
+    The defaults give the paper's Gaussian kernel. `shape="matern"` is rougher, `trend` adds a
+    linear term, and `relevance` above 0 lets each predictor have its own length scale.
+    The noise is always fitted, so rows with equal predictors are welcome. Large tables are
+    tuned on 600 random rows and fitted on all. After `fit`: `kernel_`.
+    """
+
+    def __init__(self, shape: str = "gaussian", trend: bool = False, relevance: float = 0.0):
+        self.shape = shape
+        self.trend = trend
+        self.relevance = relevance
+
+    def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
+        if self.shape not in SHAPES:
+            raise InputError(f"shape must be one of {', '.join(SHAPES)}; got {self.shape!r}")
+        if len(y) > MAX_ROWS:
+            raise InputError(
+                f"a Gaussian process takes at most {MAX_ROWS:,} rows, not {len(y):,}; "
+                "use the ols, pls or svr model"
+            )
+        self.mean_, self.std_ = y.mean(), y.std(ddof=1) or 1.0
+        target = (y - self.mean_) / self.std_
+        rows = subsample(len(y), MAX_TUNING_ROWS)
+        self.kernel_ = fit_kernel(Z[rows], target[rows], self.shape, self.trend, self.relevance)
+        self.inputs_ = Z
+        # One matrix, overwritten in turn by its Cholesky factor and by that factor's inverse.
+        matrix = np.empty((len(y), len(y)))
+        for block in _blocks(len(y)):
+            matrix[block, block.start :] = self.kernel_.between(Z[block], Z[block.start :])
+        matrix.flat[:: len(y) + 1] += self.kernel_.noise
+        factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        self.root_, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+        self.weights_ = self.root_.T @ (self.root_ @ target)
+        self._cross_validate()
+
+    def _cross_validate(self) -> None:
+        """Each fold's residuals follow from its block of the inverse covariance."""
+        self.cv_residuals_, self.cv_std_ = np.empty((2, len(self.weights_)))
+        for fold in held_out_folds(len(self.weights_)):
+            columns = self.root_[:, fold]
+            covariance = np.linalg.inv(columns.T @ columns)
+            self.cv_residuals_[fold] = self.std_ * (covariance @ self.weights_[fold])
+            self.cv_std_[fold] = self.std_ * np.sqrt(covariance.diagonal())
+
+    def _predict(self, Z: np.ndarray) -> np.ndarray:
+        parts = [self.kernel_.between(Z[b], self.inputs_) @ self.weights_ for b in _blocks(len(Z))]
+        return self.mean_ + self.std_ * np.concatenate(parts)
+
+    def predict_std(self, X: ArrayLike, noise: bool = False) -> np.ndarray:
+        """The root of Eq. 14; with `noise`, the spread of a new measurement."""
+        Z = self._standardised(X)
+        variance = self.kernel_.variance(Z) + noise * self.kernel_.noise
+        for block in _blocks(len(Z)):
+            variance[block] -= np.square(self._whitened(Z[block])).sum(axis=0)
+        return self.std_ * np.sqrt(np.maximum(variance, 1e-12))
+
+    def predict_covariance(self, X: ArrayLike, row: int) -> np.ndarray:
+        """The posterior covariance (rows,) of every row of X with one of them."""
+        Z = self._standardised(X)
+        through = self.root_.T @ self._whitened(Z[[row]])
+        covariance = self.kernel_.between(Z, Z[[row]])
+        for block in _blocks(len(Z)):
+            covariance[block] -= self.kernel_.between(Z[block], self.inputs_) @ through
+        return self.std_**2 * covariance[:, 0]
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The GP's own spread, scaled so that it covers `level` of the validation residuals."""
+        factor = conformal_quantile(self.cv_residuals_ / self.cv_std_, level)
+        prediction, half_width = self.predict(X), factor * self.predict_std(X, noise=True)
+        return prediction - half_width, prediction + half_width
+
+    def describe(self, names: Sequence[str]) -> dict[str, Any]:
+        return {
+            "noise": float(self.std_ * np.sqrt(self.kernel_.noise)),
+            "length_scales": dict(zip(names, self.kernel_.lengths.tolist(), strict=True)),
+        }
+
+    def _whitened(self, Z: np.ndarray) -> np.ndarray:
+        return blas.dtrmm(1.0, self.root_, self.kernel_.between(Z, self.inputs_).T, lower=True)

@@ -1,0 +1,109 @@
+"""Validate a model on a dataset, fit it to every labelled row, and predict: all as plain values."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from thermaflow.errors import InputError
+from thermaflow.learning.base import Regressor, checked_level
+from thermaflow.learning.dataset import Dataset
+from thermaflow.learning.extrapolation import extrapolation_reasons
+from thermaflow.learning.formulas import chemical_system
+from thermaflow.learning.models import make_model
+from thermaflow.learning.validation import (
+    GROUPED_FOLDS,
+    PAPER_SPLITS,
+    THREADED_ROWS,
+    grouped_splits,
+    random_splits,
+    validate,
+)
+
+MIN_ROWS = 6
+# Splits times rows. A large table's test error is precise after fewer splits than the paper's 30.
+SPLIT_BUDGET = 7_500
+
+
+def require_labels(data: Dataset, least: int) -> None:
+    """Refuse a dataset with too few distinct labelled rows, saying where the others went."""
+    identities = data.identities()
+    count = len({identities[row] for row in data.labelled})
+    if count < least:
+        message = f"{least} different rows with a value of {data.target} are needed, not {count}"
+        if data.left_out:
+            first = data.left_out[0]
+            message += (
+                f"; {len(data.left_out)} left out, such as {first['name']}: {first['reason']}"
+            )
+        raise InputError(message)
+
+
+def run_study(
+    data: Dataset, model: str, level: float = 0.9, splits: int | None = None
+) -> dict[str, Any]:
+    """The scores, the fitted model's description, and a prediction for every row.
+
+    A labelled row's `prediction` has seen its label; its `held_out` value has not.
+    """
+    estimator, rows = make_model(model), data.labelled
+    checked_level(level)
+    require_labels(data, MIN_ROWS)
+    X, y = data.X[rows], data.y[rows]
+    if np.ptp(y) == 0:
+        raise InputError(f"{data.target} is {y[0]:g} in every row, so there is nothing to learn")
+    if splits is None:
+        splits = min(PAPER_SPLITS, max(1, SPLIT_BUDGET // len(y)))
+    elif not 1 <= splits <= 1000:
+        raise InputError(f"splits must be between 1 and 1000; got {splits}")
+
+    partitions = random_splits(len(y), splits, together=np.take(data.identities(), rows).tolist())
+    validation = validate(estimator, X, y, partitions, level)
+    guesses = [np.sqrt(np.mean((y[test] - y[train].mean()) ** 2)) for train, test in partitions]
+    formulas = [data.samples[row].formula for row in rows]
+    systems = [chemical_system(formula) for formula in formulas if formula]
+    grouped = None
+    if len(systems) == len(y) and 2 * GROUPED_FOLDS <= len(set(systems)) < len(y):
+        grouped = asdict(validate(estimator, X, y, grouped_splits(systems)[:splits], level))
+
+    with threadpool_limits(1 if len(y) < THREADED_ROWS else None):
+        estimator.fit(X, y)
+        predictions = predict_rows(estimator, X, data.X, data.predictors, level)
+    held_out = np.full(len(data.y), np.nan)
+    held_out[rows] = y - estimator.cv_residuals_
+    return {
+        "target": data.target,
+        "model": model,
+        "predictors": list(data.predictors),
+        "constant_predictors": [data.predictors[i] for i in np.flatnonzero(np.ptp(X, axis=0) == 0)],
+        "training_rows": len(y),
+        "level": level,
+        "validation": asdict(validation),
+        "grouped_validation": grouped,
+        "baseline_rmse": float(np.mean(guesses)),
+        "fit": estimator.describe(data.predictors),
+        "predictions": [
+            {"name": sample.name, "label": sample.label, "held_out": _finite(value), **prediction}
+            for sample, value, prediction in zip(data.samples, held_out, predictions, strict=True)
+        ],
+        "left_out": data.left_out,
+    }
+
+
+def predict_rows(
+    fitted: Regressor, training: np.ndarray, X: np.ndarray, names: tuple[str, ...], level: float
+) -> list[dict[str, Any]]:
+    """For each row of X: the prediction, its interval, and why it is an extrapolation, if so."""
+    low, high = fitted.predict_interval(X, level)
+    reasons = extrapolation_reasons(training, X, names)
+    return [
+        {"prediction": value, "low": below, "high": above, "extrapolation": reason}
+        for value, below, above, reason in zip(
+            fitted.predict(X).tolist(), low.tolist(), high.tolist(), reasons, strict=True
+        )
+    ]
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
