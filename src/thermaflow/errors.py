@@ -1,5 +1,7 @@
 """The errors that thermaflow raises on purpose."""
 
+from typing import Any
+
 
 class ThermaflowError(Exception):
     """A failure whose message is written for the user."""
@@ -13,6 +15,10 @@ class CalculationError(ThermaflowError):
     """A calculation that gave no usable number. Jobs store it as a status and a reason."""
 
     status = "failed"
+
+    def __init__(self, reason: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(reason)
+        self.details = details or {}  # evidence for the record; never shown as a result
 
 
 class UnconvergedError(CalculationError):

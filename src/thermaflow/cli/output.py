@@ -1,9 +1,14 @@
 """How commands print. Results go to standard output, everything else to standard error."""
 
+import csv
 import json
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
+
+LOG_SECONDS = 10.0
 
 
 def print_json(value: Any) -> None:
@@ -16,10 +21,59 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     lines = [list(headers), *([_cell(value) for value in row] for row in values)]
     columns = range(len(headers))
     widths = [max(len(line[i]) for line in lines) for i in columns]
-    aligns = [">" if any(isinstance(row[i], int | float) for row in values) else "<" for i in columns]
+    aligns = [
+        ">" if any(isinstance(row[i], int | float) for row in values) else "<" for i in columns
+    ]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         print("  ".join(f"{line[i]:{aligns[i]}{widths[i]}}" for i in columns).rstrip())
+
+
+def print_csv(rows: Sequence[Mapping[str, Any]], leave_out: Sequence[str] = ()) -> None:
+    fields = [f for f in dict.fromkeys(f for row in rows for f in row) if f not in leave_out]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(fields or ["name"])
+    writer.writerows([_csv_cell(row.get(field)) for field in fields] for row in rows)
+
+
+@contextmanager
+def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Give a function of (done, total). A log file gets an occasional line in place of a bar."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = [
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        unit,
+        progress.TimeElapsedColumn(),
+    ]
+    bar = progress.Progress(
+        *columns,  # type: ignore[arg-type]
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("", total=None)
+    logged_at = -LOG_SECONDS
+
+    def show(done: int, total: int) -> None:
+        nonlocal logged_at
+        bar.update(task, completed=done, total=total)
+        if bar.disable and done < total and time.monotonic() - logged_at >= LOG_SECONDS:
+            logged_at = time.monotonic()
+            note(f"{done}/{total} {unit}")
+
+    with bar:
+        yield show
+
+
+def printable(text: str) -> str:
+    """Users' text cannot move the cursor or break a line."""
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def note(message: str) -> None:
@@ -33,4 +87,12 @@ def _cell(value: Any) -> str:
         return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     if isinstance(value, list):
         return " / ".join(_cell(item) for item in value)
-    return "".join(char if char.isprintable() else " " for char in str(value))
+    return printable(str(value))
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    # A spreadsheet would run such text as a formula.
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

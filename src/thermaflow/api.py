@@ -1,0 +1,125 @@
+"""Run, submit and read campaigns from Python. The commands are thin layers over this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from thermaflow.errors import InputError
+from thermaflow.properties.base import PropertyMaker
+from thermaflow.runners.local import LostJob, run_flow
+from thermaflow.storage.config import (
+    DATABASE_NAME,
+    StoreLike,
+    as_store,
+    remember_store,
+    store_errors,
+)
+from thermaflow.storage.results import ResultStore
+from thermaflow.workflow.campaign import Campaign
+from thermaflow.workflow.graph import build_flow, build_stages
+from thermaflow.workflow.inputs import ParseCache
+
+CampaignLike = Campaign | Mapping[str, Any] | str | Path
+
+BATCH_MATERIALS = 20  # per FireWorks workflow, once a campaign is split
+SPLIT_ABOVE = 100  # materials; a launch takes time in proportion to its workflow's size
+
+
+@dataclass(frozen=True)
+class Run:
+    """A campaign that has been run."""
+
+    campaign: Campaign
+    store: ResultStore
+    rows: list[dict[str, Any]]  # one for each of its materials that was computed
+    learning: list[dict[str, Any]]  # one for each learning step
+    jobs_run: int
+    lost: list[LostJob]
+
+
+def run(
+    campaign: CampaignLike,
+    out: str | Path | None = None,
+    store: StoreLike | None = None,
+    workers: int | None = None,
+    retry_failed: bool = False,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Run:
+    """Compute what the store lacks, on this machine.
+
+    `out` holds the logs and, unless `store` names another, the results. It defaults to
+    NAME.thermaflow in the current folder.
+    """
+    folder = Path(out or f"{_name_of(campaign)}.thermaflow")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and results need a folder")
+    # A new store is created only once the input has proved good.
+    exists = store is not None or (folder / DATABASE_NAME).exists()
+    results = as_store(folder if store is None else store) if exists else None
+    cache = ParseCache(results)
+    campaign = _as_campaign(campaign, cache)
+    campaign.engine.check_installed()
+    results = results or as_store(folder)
+    if isinstance(store, str | Path):
+        remember_store(folder, Path(store))
+
+    ended = 0
+
+    def progress(done: int, total: int) -> None:
+        nonlocal ended
+        ended = done
+        if on_progress is not None:
+            on_progress(done, total)
+
+    with store_errors(results.job_store.docs_store):
+        results.put("inputs", cache.fresh)
+        flow = build_flow(campaign, results, retry_failed)
+        lost = run_flow(flow, results.job_store, workers, folder, progress)
+        for each in lost:
+            if isinstance(maker := each.job.maker, PropertyMaker):
+                maker.publish_loss(results, each.job.function_args[0], each.reason)
+        rows = results.rows(campaign.material_ids())
+        learned = [step.result(campaign, results) for step in campaign.learning]
+    return Run(campaign, results, rows, [each for each in learned if each], ended, lost)
+
+
+def submit(
+    campaign: CampaignLike,
+    launchpad: Any,
+    store: StoreLike,
+    retry_failed: bool = False,
+    split_above: int = SPLIT_ABOVE,
+) -> dict[str, Any]:
+    """Put what the store lacks on a launchpad, given as a LaunchPad or its file."""
+    from thermaflow.runners.fireworks import Submission
+
+    results = as_store(store)
+    cache = ParseCache(results)
+    campaign = _as_campaign(campaign, cache)
+    submission = Submission(launchpad, results, campaign.name, campaign.key())
+    with store_errors(results.job_store.docs_store):
+        if waiting := submission.unfinished():
+            return {"campaign": campaign.name, "workflows": 0, "jobs": 0, "unfinished": waiting}
+        results.put("inputs", cache.fresh)
+        if len(campaign.materials) <= split_above:
+            stages = [[list(build_flow(campaign, results, retry_failed).jobs)]]
+        else:
+            split = build_stages(campaign, results, retry_failed, BATCH_MATERIALS)
+            stages = [[split.shared], split.batches, [split.learning]]
+    return {"campaign": campaign.name, **submission.add(stages), "unfinished": 0}
+
+
+def _as_campaign(campaign: CampaignLike, cache: ParseCache) -> Campaign:
+    if isinstance(campaign, Campaign):
+        return campaign
+    if isinstance(campaign, Mapping):
+        return Campaign.from_dict(campaign, cache=cache)
+    return Campaign.from_file(campaign, cache)
+
+
+def _name_of(campaign: CampaignLike) -> str:
+    if isinstance(campaign, str | Path):
+        return Path(campaign).stem
+    name = campaign.name if isinstance(campaign, Campaign) else campaign.get("name", "campaign")
+    return Path(str(name)).name

@@ -1,0 +1,49 @@
+"""`thermaflow run`"""
+
+import argparse
+import time
+from typing import Any
+
+from thermaflow.cli.arguments import add_run_options
+from thermaflow.cli.output import note, print_json, progress_bar
+from thermaflow.cli.tables import print_learning, print_rows
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("campaign", metavar="CAMPAIGN.yaml")
+    add_run_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return run_campaign(args.campaign, args)
+
+
+def run_campaign(campaign: Any, args: argparse.Namespace) -> int:
+    from thermaflow import api
+    from thermaflow.storage.config import describe
+
+    started = time.perf_counter()
+    with progress_bar("jobs") as show:
+        done = api.run(campaign, args.out, args.store, args.workers, args.retry_failed, show)
+    if args.json:
+        print_json(done.rows)
+    else:
+        print_rows(done.rows)
+        print_learning(done.learning)
+    for lost in done.lost:
+        note(f"The job {lost.job.name!r} did not finish: {lost.reason}. Run again to retry it.")
+    where = describe(done.store.job_store.docs_store)
+    note(f"Ran {done.jobs_run} jobs in {time.perf_counter() - started:.1f} s. Results: {where}")
+    failed = [row["status"] == "failed" for row in done.rows]
+    if any(failed):
+        note("Failures are remembered. Once you have fixed the cause, add --retry-failed.")
+    lost_learning = len(done.learning) < len(done.campaign.learning)
+    return int(lost_learning or not any(map(_has_a_result, done.rows)))
+
+
+def _has_a_result(row: dict[str, Any]) -> bool:
+    """Instability is a finding. A relaxed cell alone is no result if more was asked for."""
+    asked = {name: each for name, each in row["properties"].items() if name != "relaxation"}
+    return any(
+        each["status"] in ("ok", "unstable") for each in (asked or row["properties"]).values()
+    )

@@ -1,0 +1,27 @@
+"""`thermaflow status`"""
+
+import argparse
+
+from thermaflow.cli.arguments import add_source, source
+from thermaflow.cli.output import print_json, print_table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_source(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from thermaflow.storage.queries import STATES, status
+
+    found = status(source(args))
+    if args.json:
+        print_json(found)
+        return 0
+    counts = {"materials": found["materials"], **found["properties"]}
+    print_table(
+        ["", *STATES], ([name, *(each[s] for s in STATES)] for name, each in counts.items())
+    )
+    if found["problems"]:
+        print()
+        print_table(list(found["problems"][0]), (list(each.values()) for each in found["problems"]))
+    return 0

@@ -1,0 +1,124 @@
+"""The contract that every engine meets."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import metadata
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from ase import Atoms
+from monty.json import MSONable
+
+from thermaflow.errors import CalculationError, InputError
+from thermaflow.material import digest
+from thermaflow.physics.phonons.force_constants import BornCharges
+from thermaflow.physics.relaxation import Convergence, Freedom, relax_together
+from thermaflow.records import Evaluation
+from thermaflow.settings import check_fields
+
+
+class Calculations(Protocol):
+    """What a property may ask for. Each call either answers or raises CalculationError."""
+
+    def evaluate(self, cells: Sequence[Atoms]) -> list[Evaluation]: ...
+
+    def relax(
+        self, cells: Sequence[Atoms], freedom: Freedom, convergence: Convergence
+    ) -> list[Evaluation]: ...
+
+    def atom_energy(self, boxed_atom: Atoms) -> float: ...
+
+    def born_charges(self, primitive: Atoms) -> BornCharges | None: ...
+
+    def pinned_to(self, cell: Atoms) -> "Calculations": ...
+
+
+@dataclass(frozen=True)
+class Engine(MSONable):
+    """A dataclass of settings. A new engine implements `calculate`; the rest has defaults."""
+
+    name: ClassVar[str]
+    # "dft" engines get one stored job per calculation; the others run inside the property's job.
+    fidelity: ClassVar[str] = "potential"
+    packages: ClassVar[tuple[str, ...]] = ()  # whose versions go into each record
+    # Settings that change how a calculation is run, but not its result.
+    incidental: ClassVar[tuple[str, ...]] = ()
+    # Settings that may be file names, which a campaign gives relative to its own folder.
+    paths: ClassVar[tuple[str, ...]] = ()
+    # A potential trained on crystals alone gives a wrong energy for the free atom.
+    knows_free_atoms: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
+        """The energy, forces and stress of each cell."""
+        raise NotImplementedError
+
+    def evaluate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
+        evaluations = self.calculate(cells)
+        for found in evaluations:
+            if not np.isfinite(found.energy + found.forces.sum() + found.stress.sum()):
+                raise CalculationError(f"{self.label} gave a non-finite energy, force or stress")
+        return evaluations
+
+    def relax(
+        self, cells: Sequence[Atoms], freedom: Freedom, convergence: Convergence
+    ) -> list[Evaluation]:
+        return relax_together(cells, self.evaluate, freedom, convergence)
+
+    def atom_energy(self, boxed_atom: Atoms) -> float:
+        return self.evaluate([boxed_atom])[0].energy
+
+    def born_charges(self, primitive: Atoms) -> BornCharges | None:
+        """None when the engine has none to give."""
+        return None
+
+    def pinned_to(self, cell: Atoms) -> "Engine":
+        """The engine with this cell's k-points, so that a strain cannot change the mesh."""
+        return self
+
+    def supported_elements(self) -> Iterable[str] | None:
+        """None when the engine cannot say beforehand."""
+        return None
+
+    def check_elements(self, elements: Iterable[str]) -> None:
+        supported = self.supported_elements()
+        if supported is not None and (missing := sorted(set(elements).difference(supported))):
+            raise InputError(f"the engine {self.label} does not support {', '.join(missing)}")
+
+    def check_installed(self) -> None:
+        """Raise InputError if the engine cannot run on this machine."""
+
+    @property
+    def label(self) -> str:
+        """The engine in a few words, for people."""
+        return self.name
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides this engine's numbers. Results are shared only when it is equal."""
+        settings = dataclasses.asdict(self)
+        return {
+            "name": self.name,
+            **{k: v for k, v in settings.items() if k not in self.incidental},
+        }
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.identity())
+
+    def versions(self) -> dict[str, str]:
+        return {name: package_version(name) for name in ("thermaflow", "ase", *self.packages)}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
+        return self  # immutable, and jobflow copies a Maker for every job
+
+
+@cache
+def package_version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"

@@ -1,0 +1,108 @@
+"""Plane-wave DFT with GPAW."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Annotated, Any, ClassVar
+
+from ase import Atoms
+from ase.data import chemical_symbols
+from pydantic import Field
+
+from thermaflow.engines.calculator import evaluate_with
+from thermaflow.engines.dft import DftEngine
+from thermaflow.errors import InputError, UnconvergedError
+from thermaflow.records import Evaluation
+
+# The elements of gpaw-data's PAW sets: hydrogen to radon, without three.
+_ELEMENTS = frozenset(chemical_symbols[1:87]) - {"Tc", "Po", "At"}
+_MAGNETIC = frozenset(["V", "Cr", "Mn", "Fe", "Co", "Ni", *chemical_symbols[58:70]])
+_STARTING_MOMENT = 3.0  # μB
+
+
+@dataclass(frozen=True)
+class GpawEngine(DftEngine):
+    """`parameters` go to GPAW as they are, over those chosen here."""
+
+    smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # eV, Fermi-Dirac
+    # None starts ferromagnetic if the crystal has V to Ni or a lanthanide, or is oxygen.
+    magnetic: bool | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    name: ClassVar[str] = "gpaw"
+    packages: ClassVar[tuple[str, ...]] = ("gpaw", "gpaw-data")
+
+    def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
+        evaluations = []
+        for cell in cells:
+            with self._calculator(self._crystal_parameters(cell)) as calculator:
+                evaluations.append(evaluate_with(calculator, cell))
+        return evaluations
+
+    def relax(self, cells: Sequence[Atoms], *args: Any, **kwargs: Any) -> list[Evaluation]:
+        # A mesh that changed between steps would put a jump in the stress.
+        return [DftEngine.relax(self.pinned_to(cell), [cell], *args, **kwargs)[0] for cell in cells]
+
+    def atom_energy(self, boxed_atom: Atoms) -> float:
+        parameters = {
+            "kpts": (1, 1, 1),
+            "hund": True,
+            "spinpol": True,
+            "symmetry": "off",
+            "occupations": {"name": "fermi-dirac", "width": 0.01, "fixmagmom": True},
+            # An open shell can turn freely, so its density settles long after its energy.
+            "convergence": {"energy": 1e-5, "density": 2e-3, "eigenstates": 1e-5},
+        }
+        with self._calculator(parameters) as calculator:
+            return float(calculator.get_potential_energy(boxed_atom.copy()))
+
+    def supported_elements(self) -> Iterable[str]:
+        return _ELEMENTS
+
+    def check_installed(self) -> None:
+        if find_spec("gpaw") is None:
+            raise InputError('GPAW is not installed. In a clone, run: pip install ".[gpaw]"')
+
+    def _crystal_parameters(self, cell: Atoms) -> dict[str, Any]:
+        symbols = cell.get_chemical_symbols()
+        moments = [_STARTING_MOMENT * (each in _MAGNETIC) for each in symbols]
+        if not any(moments) and (self.magnetic or set(symbols) == {"O"}):
+            moments = [1.0] * len(cell)
+        return {
+            "kpts": {"size": self.mesh(cell), "gamma": True},
+            "occupations": {"name": "fermi-dirac", "width": self.smearing},
+            "convergence": {"density": 1e-5},
+            "magmoms": moments if any(moments) and self.magnetic is not False else None,
+            **self.parameters,
+        }
+
+    @contextmanager
+    def _calculator(self, parameters: dict[str, Any]) -> Iterator[Any]:
+        from gpaw import GPAW, KohnShamConvergenceError
+
+        shared = {
+            # The estimate removes the Pulay stress of the finite cutoff.
+            "mode": {"name": "pw", "ecut": self.cutoff, "dedecut": "estimate"},
+            "xc": _with_pbe_sets(self.functional),
+            "txt": None,
+            # An atom and its crystal must have the same PAW sets.
+            "setups": self.parameters.get("setups"),
+        }
+        try:
+            yield GPAW(**shared | parameters)
+        except KohnShamConvergenceError:
+            raise UnconvergedError("GPAW's self-consistent field did not converge") from None
+
+
+def _with_pbe_sets(functional: str) -> Any:
+    """gpaw-data has no PBEsol sets, and GPAW would look for them by the functional's name."""
+    from gpaw.dft import XC
+
+    class OnPbeSets(XC):
+        def functional(self, **options: Any) -> Any:
+            built = super().functional(**options)
+            built.get_setup_name = lambda: "PBE"
+            return built
+
+    return OnPbeSets(functional)

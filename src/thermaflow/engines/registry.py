@@ -1,0 +1,46 @@
+"""Engines by name."""
+
+import json
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from monty.json import MontyEncoder
+
+from thermaflow.engines.base import Engine
+from thermaflow.engines.calculator import CalculatorEngine, MakerEngine
+from thermaflow.errors import InputError
+from thermaflow.settings import check_keys, from_mapping
+
+DEFAULT_ENGINE = "sevennet"
+
+ENGINES = {
+    "sevennet": "thermaflow.engines.embedded:SevenNetEngine",
+    "emt": "thermaflow.engines.calculator:EmtEngine",
+    "ase": "thermaflow.engines.calculator:CalculatorEngine",
+    "gpaw": "thermaflow.engines.gpaw:GpawEngine",
+    "vasp": "thermaflow.engines.vasp:VaspEngine",
+}
+
+
+def as_engine(given: Any, folder: Path = Path()) -> Engine:
+    """Accept an engine, its name, `{name: ..., settings}`, an import path or an atomate2 Maker."""
+    if isinstance(given, Engine):
+        return given
+    if hasattr(type(given), "calculator") and hasattr(given, "make"):
+        return MakerEngine(json.dumps(given, cls=MontyEncoder, sort_keys=True))
+    if isinstance(given, str):
+        given = {"name": given}
+    if not isinstance(given, Mapping):
+        raise InputError(f"engine must be a name or a mapping with a name, not {given!r}")
+    settings = dict(given)
+    name = str(settings.pop("name", "ase" if "calculator" in settings else DEFAULT_ENGINE))
+    if "." in name:
+        return from_mapping(CalculatorEngine, settings, "engine", calculator=name)
+    check_keys([name.lower()], ENGINES, "engine")
+    cls: type[Engine] = pkgutil.resolve_name(ENGINES[name.lower()])
+    for key in cls.paths:
+        if key in settings and (folder / str(settings[key])).is_file():
+            settings[key] = str((folder / settings[key]).resolve())
+    return from_mapping(cls, settings, f"engine {name}")

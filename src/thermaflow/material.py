@@ -1,0 +1,94 @@
+"""A named crystal, its plain stored form, and content keys."""
+
+import hashlib
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, TypedDict
+
+import numpy as np
+from ase import Atoms
+from monty.json import MSONable
+
+
+class PlainStructure(TypedDict):
+    """A crystal as it is stored. `pymatgen.core.Structure(**plain)` rebuilds it."""
+
+    lattice: list[list[float]]  # one vector a row, Å
+    species: list[str]
+    coords: list[list[float]]  # fractional
+
+
+def to_plain(atoms: Atoms) -> PlainStructure:
+    return {
+        "lattice": atoms.cell.array.tolist(),
+        "species": atoms.get_chemical_symbols(),
+        "coords": atoms.get_scaled_positions(wrap=False).tolist(),
+    }
+
+
+def to_atoms(plain: PlainStructure) -> Atoms:
+    return Atoms(
+        plain["species"], cell=plain["lattice"], scaled_positions=plain["coords"], pbc=True
+    )
+
+
+def digest(*parts: Any) -> str:
+    """A content key for JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def structure_digest(plain: PlainStructure) -> str:
+    """Rounded, so that the last bits of another machine's arithmetic give the same key."""
+    numbers = np.round(np.vstack([plain["lattice"], plain["coords"]]), 7) + 0.0  # no -0.0
+    return digest(plain["species"], numbers.tolist())
+
+
+@dataclass
+class Material(MSONable):
+    """A crystal under the name that the user gave it.
+
+    A bare formula has no structure until one is found. Its `origin` then identifies the search,
+    so that the row is the same before and after.
+    """
+
+    name: str
+    structure: PlainStructure | None
+    origin: str | None = None
+
+    @cached_property
+    def structure_key(self) -> str:
+        return structure_digest(self.found)
+
+    @property
+    def found(self) -> PlainStructure:
+        if self.structure is None:
+            raise ValueError(f"{self.name} has no structure yet")
+        return self.structure
+
+    @property
+    def elements(self) -> list[str]:
+        return sorted(set(self.found["species"]))
+
+    def composition_fields(self) -> dict[str, Any]:
+        """The reduced `formula`, `elements` and `composition`, once there is a structure."""
+        return _composition_fields(tuple(self.structure["species"])) if self.structure else {}
+
+    def row_id(self, engine_id: str) -> str:
+        """The `material_id` of this material's row for one engine."""
+        return digest(self.name, self.origin or self.structure_key, engine_id)
+
+
+@lru_cache(maxsize=256)
+def _composition_fields(species: tuple[str, ...]) -> dict[str, Any]:
+    from pymatgen.core import Composition
+
+    counts = Counter(sorted(species))
+    divisor = math.gcd(*counts.values())
+    return {
+        "formula": Composition(counts).reduced_formula,
+        "elements": list(counts),
+        "composition": {element: count // divisor for element, count in counts.items()},
+    }

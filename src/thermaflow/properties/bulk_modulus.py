@@ -1,0 +1,47 @@
+"""The bulk modulus from strain and pressure: B = −V₀ ΔP/ΔV (Seko et al., Eq. 17)."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from thermaflow.errors import UnstableError
+from thermaflow.physics.elasticity import relax_both_ways, strained
+from thermaflow.properties.base import Context, Result
+from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.units import EV_PER_A3_TO_GPA
+
+
+@dataclass(kw_only=True)
+class BulkModulusMaker(RelaxedPropertyMaker):
+    """Atoms and shape relax at each volume, so this is the Reuss modulus."""
+
+    name: str = "bulk modulus"
+    volume_strain: Annotated[float, Field(gt=0, le=0.2)] = 0.04
+    # The paper's forward difference is too low by about 2.7 times the strain.
+    difference: Literal["central", "forward"] = "central"
+
+    kind: ClassVar[str] = "bulk_modulus"
+    units: ClassVar[dict[str, str]] = {"bulk_modulus": "GPa"}
+    columns: ClassVar[dict[str, str]] = {"bulk_modulus": "B (GPa)"}
+
+    def compute(self, context: Context) -> Result:
+        atoms = relaxed_atoms(context)
+        calculations = context.calculations.pinned_to(atoms)
+        relax = partial(calculations.relax, freedom="shape", convergence=self.convergence)
+        grow, shrink = (
+            ((1 + sign * self.volume_strain) ** (1 / 3) - 1) * np.eye(3) for sign in (1, -1)
+        )
+        if self.difference == "central":
+            [smaller], [larger] = relax_both_ways(atoms, [shrink], [grow], relax)
+        else:
+            smaller, larger = relax([atoms, strained(atoms, grow)])
+        volumes = [found.atoms.get_volume() for found in (smaller, larger)]
+        pressures = [-np.trace(each.stress) / 3 * EV_PER_A3_TO_GPA for each in (smaller, larger)]
+        modulus = -atoms.get_volume() * (pressures[1] - pressures[0]) / (volumes[1] - volumes[0])
+        details = {"volumes": volumes, "pressures": pressures}
+        if modulus <= 0:
+            raise UnstableError("the pressure does not rise when the cell is compressed", details)
+        return Result({"bulk_modulus": modulus}, details)

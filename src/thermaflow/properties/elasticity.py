@@ -1,0 +1,71 @@
+"""The relaxed-ion elastic tensor, with moduli, Debye temperature and Slack conductivity."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from thermaflow.errors import UnstableError
+from thermaflow.physics.elasticity import (
+    Moduli,
+    debye_temperature,
+    elastic_tensor,
+    slack_conductivity,
+)
+from thermaflow.properties.base import Context, Result
+from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+
+
+@dataclass(kw_only=True)
+class ElasticityMaker(RelaxedPropertyMaker):
+    """Central differences of the stress, for the strains that symmetry leaves independent."""
+
+    name: str = "elasticity"
+    strain: Annotated[float, Field(gt=0, le=0.1)] = 0.01
+    slack_temperature: Annotated[float, Field(gt=0)] = 300.0  # K
+
+    kind: ClassVar[str] = "elasticity"
+    units: ClassVar[dict[str, str]] = {
+        "bulk_modulus_hill": "GPa",
+        "shear_modulus": "GPa",
+        "young_modulus": "GPa",
+        "poisson_ratio": "1",
+        "debye_temperature": "K",
+        "debye_temperature_voigt": "K",
+        "gruneisen_belomestnykh": "1",
+        "kappa_slack": "W/(m K)",
+        "elastic_tensor": "GPa",
+    }
+    columns: ClassVar[dict[str, str]] = {
+        "bulk_modulus_hill": "B_Hill (GPa)",
+        "shear_modulus": "G (GPa)",
+        "debye_temperature": "θ (K)",
+    }
+
+    def compute(self, context: Context) -> Result:
+        atoms = relaxed_atoms(context)
+        calculations = context.calculations.pinned_to(atoms)
+        relax = partial(calculations.relax, freedom="ions", convergence=self.convergence)
+        tensor = elastic_tensor(atoms, self.strain, relax)
+        details = {"elastic_tensor": tensor}
+        if (softest := np.linalg.eigvalsh(tensor)[0]) <= 0:
+            raise UnstableError(
+                f"the elastic tensor has an eigenvalue of {softest:.3g} GPa", details
+            )
+        hill = Moduli.hill(tensor)
+        return Result(
+            {
+                "bulk_modulus_hill": hill.bulk,
+                "shear_modulus": hill.shear,
+                "young_modulus": hill.young,
+                "poisson_ratio": hill.poisson_ratio,
+                "debye_temperature": debye_temperature(atoms, hill),
+                "debye_temperature_voigt": debye_temperature(atoms, Moduli.voigt(tensor)),
+                "gruneisen_belomestnykh": hill.gruneisen,
+                "kappa_slack": slack_conductivity(atoms, hill, self.slack_temperature),
+                "elastic_tensor": tensor.round(6) + 0.0,
+            },
+            details,
+        )

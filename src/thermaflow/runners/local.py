@@ -1,0 +1,202 @@
+"""Run a jobflow flow on all cores of this machine."""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import IO, Any
+
+import cloudpickle
+from jobflow import Flow, Job, JobStore
+from jobflow.core.flow import get_flow
+from joblib import cpu_count
+
+from thermaflow.errors import InputError
+from thermaflow.runners.schedule import Node, Schedule
+from thermaflow.runners.worker import THREAD_VARIABLES
+from thermaflow.storage.results import STORE_ERRORS, ResultStore
+
+COMMIT_WHEN_QUIET = 0.05  # s; another writer is never kept waiting on a long job
+
+
+@dataclass(frozen=True)
+class LostJob:
+    """A job that raised, or whose process died."""
+
+    job: Job
+    reason: str
+
+
+class Worker:
+    """A process that stays warm between jobs."""
+
+    def __init__(self, cores: int, folder: Path, log: IO[bytes]) -> None:
+        ours, theirs = socket.socketpair()
+        # A fresh interpreter: a fork is unsafe after threads, and multiprocessing's spawn would
+        # run the user's script again.
+        self.process = subprocess.Popen(
+            [
+                sys.executable,
+                "-Pum",
+                "thermaflow.runners.worker",
+                *map(str, [theirs.fileno(), os.getpid()]),
+            ],
+            pass_fds=[theirs.fileno()],
+            cwd=folder,
+            env=os.environ
+            | dict.fromkeys(THREAD_VARIABLES, "1")
+            | {"NUMBA_NUM_THREADS": str(cores), "PYTHONPATH": _import_path()},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            process_group=0,  # Ctrl-C goes to the runner alone
+        )
+        theirs.close()
+        self.connection = Connection(ours.detach())
+        self.node: Node | None = None
+        self.threads = 0
+
+    def start(self, node: Node, threads: int) -> None:
+        self.node, self.threads = node, threads
+        self.send((threads, cloudpickle.dumps(node.job)))
+
+    def send(self, message: Any) -> None:
+        with suppress(ConnectionError):  # its death is noticed at the next read
+            self.connection.send(message)
+
+    def stop(self) -> int:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.connection.close()
+        return self.process.wait()
+
+
+def run_flow(
+    flow: Flow | Job,
+    store: JobStore,
+    workers: int | None = None,
+    folder: Path | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> list[LostJob]:
+    """Run every job, and return those that left no output.
+
+    `workers` is the number of cores to use, by default all. Jobs run in `folder`, where their
+    printed output goes to `workers.log`. `on_progress` gets the ended and the total job counts.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"workers = {workers}: it must be at least 1")
+    results = ResultStore.of(store)
+    results.prepare()
+    schedule = Schedule(get_flow(flow, allow_external_references=True))
+    del flow
+    with ExitStack() as stack:
+        folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder.mkdir(parents=True, exist_ok=True)
+        log = stack.enter_context((folder / "workers.log").open("ab"))
+        stack.enter_context(results.deferred())
+        pool = _Pool(schedule, results, workers or cpu_count(), folder, log)
+        stack.callback(pool.stop)
+        while pool.dispatch():
+            if on_progress is not None:
+                on_progress(schedule.ended, schedule.total)
+            pool.serve_until_a_job_ends()
+    if on_progress is not None:
+        on_progress(schedule.ended, schedule.total)
+    return pool.lost
+
+
+class _Pool:
+    def __init__(
+        self, schedule: Schedule, results: ResultStore, cores: int, folder: Path, log: IO[bytes]
+    ) -> None:
+        self.schedule = schedule
+        self.results = results
+        self.cores = cores
+        self.new_worker = lambda: Worker(min(cores, cpu_count()), folder, log)
+        self.workers: list[Worker] = []
+        self.lost: list[LostJob] = []
+
+    def dispatch(self) -> bool:
+        """Start what can start. False when nothing is left to wait for."""
+        while self.schedule.ready and (free := self.cores - sum(w.threads for w in self.workers)):
+            worker = next((each for each in self.workers if each.node is None), None)
+            if worker is None:
+                self.workers.append(worker := self.new_worker())
+            # With fewer jobs than cores, the jobs get the spare cores as threads.
+            threads = max(1, min(free // len(self.schedule.ready), cpu_count()))
+            worker.start(self.schedule.take(), threads)
+        self.results.commit()  # after the start, so that the disk's wait overlaps with work
+        return any(worker.node for worker in self.workers)
+
+    def serve_until_a_job_ends(self) -> None:
+        busy = {worker.connection: worker for worker in self.workers if worker.node}
+        while True:
+            speaking = wait(list(busy), COMMIT_WHEN_QUIET)
+            if not speaking:
+                self.results.commit()
+                speaking = wait(list(busy))
+            if any([self._handle(busy[connection]) for connection in speaking]):  # type: ignore[index]  # noqa: C419
+                return
+
+    def stop(self) -> None:
+        for worker in self.workers:
+            worker.stop()
+
+    def _handle(self, worker: Worker) -> bool:
+        """Act on one message. True if it ended the worker's job."""
+        try:
+            kind, content = worker.connection.recv()
+        except (EOFError, ConnectionError):
+            self.workers.remove(worker)
+            with suppress(subprocess.TimeoutExpired):
+                worker.process.wait(1)
+            kind, content = "error", _describe_exit(worker.stop())
+        if kind == "store":
+            worker.send(self._store_call(*content))
+            return False
+        node, worker.node, worker.threads = worker.node, None, 0
+        assert node is not None
+        if kind == "done":
+            self.schedule.finish(node, pickle.loads(content))
+        else:
+            self.lost.append(LostJob(node.job, content))
+            self.schedule.lose(node)
+        return True
+
+    def _store_call(
+        self, address: tuple[str, str], method: str, args: tuple, kwargs: dict
+    ) -> tuple[Exception | None, Any]:
+        kind, name = address
+        try:
+            if kind == "jobs":
+                store = self.results.job_store.docs_store
+            elif kind == "additional":
+                store = self.results.job_store.additional_stores[name]
+            else:
+                store = self.results.blobs if name == "blobs" else self.results.collection(name)
+            value = getattr(store, method)(*args, **kwargs)
+            return None, list(value) if isinstance(value, Iterator) else value
+        except STORE_ERRORS:
+            raise  # without a store, further work would be thrown away
+        except Exception as error:
+            return error, None
+
+
+def _import_path() -> str:
+    """Workers can import what the runner can, such as a user's own calculator."""
+    return os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
+
+
+def _describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"its process exited with status {code}"
+    hint = ", which often means that memory ran out" if code == -signal.SIGKILL else ""
+    return f"its process was killed by {signal.Signals(-code).name}{hint}"

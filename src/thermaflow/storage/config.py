@@ -1,0 +1,136 @@
+"""Open the store that a user names: a run folder, a store file, or an embedded database."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jobflow import JobStore
+from maggma.core import Store
+from maggma.stores import MemoryStore, MongoStore
+from pymongo import timeout
+from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, PyMongoError
+
+from thermaflow.errors import InputError, ThermaflowError
+from thermaflow.formats.yaml_files import read_yaml
+from thermaflow.storage.results import ResultStore
+from thermaflow.storage.sqlite import SQLiteStore
+
+DATABASE_NAME = "store.sqlite"
+POINTER_NAME = "store.txt"  # in a run folder whose store is elsewhere: the store file's path
+CONNECT_SECONDS = 5
+
+_AUTHENTICATION_CODES = (13, 18)  # MongoDB's Unauthorized and AuthenticationFailed
+
+StoreLike = ResultStore | JobStore | str | Path
+
+
+def as_store(store: StoreLike, create: bool = True) -> ResultStore:
+    if isinstance(store, ResultStore):
+        return store
+    return connect(store, create) if isinstance(store, JobStore) else open_store(store, create)
+
+
+def open_store(location: str | Path, create: bool = True) -> ResultStore:
+    """Connect to a run folder, a jobflow store file (YAML or JSON) or a `.sqlite` file."""
+    path = Path(location).expanduser()
+    if (path / POINTER_NAME).is_file():
+        path = Path((path / POINTER_NAME).read_text("utf-8").strip())
+    if path.suffix.lower() in (".yaml", ".yml", ".json") and not path.is_dir():
+        job_store = _from_file(path)
+    else:
+        is_database = path.is_file() or path.suffix.lower() in (".sqlite", ".db")
+        job_store = JobStore(SQLiteStore(str(path if is_database else path / DATABASE_NAME)))
+    jobs = job_store.docs_store
+    if not create and isinstance(jobs, SQLiteStore) and not Path(jobs.path).is_file():
+        raise InputError(f"there are no results at {location}: {jobs.path} does not exist")
+    return connect(job_store, write=create)
+
+
+def connect(job_store: JobStore, write: bool = True) -> ResultStore:
+    """Connect, or fail within seconds and say what to fix."""
+    jobs = job_store.docs_store
+    with store_errors(jobs):
+        store = ResultStore.of(job_store)
+        with timeout(CONNECT_SECONDS):
+            store.check_format()
+        if write:
+            with store.deferred():
+                store.prepare()
+    return store
+
+
+def remember_store(folder: Path, store_file: Path) -> None:
+    """Let later commands find a run's store from its folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / DATABASE_NAME).exists():  # never hide results that the folder holds itself
+        (folder / POINTER_NAME).write_text(f"{store_file.resolve()}\n", "utf-8")
+
+
+def is_shared(jobs: Store) -> bool:
+    """Whether workers on other machines would see the same results."""
+    return isinstance(jobs, MongoStore) and not isinstance(jobs, MemoryStore)
+
+
+def describe(jobs: Store) -> str:
+    """Where a store is, without its password."""
+    if isinstance(jobs, SQLiteStore):
+        return jobs.path
+    if not is_shared(jobs):
+        return type(jobs).__name__
+    address = re.split("[/?]", jobs.uri.split("://")[-1].split("@")[-1])[0] if jobs.uri else None
+    return f"MongoDB database {jobs.database} at {address or f'{jobs.host}:{jobs.port}'}"
+
+
+@contextmanager
+def store_errors(jobs: Store | str) -> Iterator[None]:
+    """Turn a database's errors into messages that say what to fix and hold no password."""
+    where = jobs if isinstance(jobs, str) else describe(jobs)
+    try:
+        yield
+    except ConnectionFailure:
+        raise ThermaflowError(
+            f"cannot reach the {where}. Check that the server is running, and its host and port"
+        ) from None
+    except ConfigurationError:
+        raise InputError(f"the connection settings of the {where} are not valid") from None
+    except PyMongoError as error:
+        if isinstance(error, OperationFailure) and error.code in _AUTHENTICATION_CODES:
+            raise ThermaflowError(
+                f"the {where} refused the login. Check the username, password and auth source"
+            ) from None
+        raise ThermaflowError(f"the {where} gave an error: {error}") from None
+    except sqlite3.Error as error:
+        kind = InputError if "not a database" in str(error) else ThermaflowError
+        raise kind(f"cannot use the store {where}: {error}") from None
+
+
+def _from_file(path: Path) -> JobStore:
+    content = read_yaml(path)
+    spec = content.get("JOB_STORE", content) if isinstance(content, Mapping) else None
+    if not isinstance(spec, Mapping) or not isinstance(spec.get("docs_store"), Mapping):
+        raise InputError(f"{path} is not a store file: it has no docs_store. See stores/store.yaml")
+    additional = spec.get("additional_stores") or {}
+    try:
+        for each in (spec["docs_store"], *additional.values()):
+            _anchor_path(each, path.parent)
+        job_store = JobStore.from_dict_spec({**spec, "additional_stores": additional})
+    except KeyError as error:
+        raise InputError(f"{path}: a store's type is missing or unknown ({error})") from None
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"{path}: a store's settings are wrong ({error})") from None
+    except (ValueError, PyMongoError):  # their messages may quote the address with its password
+        raise InputError(f"{path}: a store's database or uri is missing or not valid") from None
+    jobs = job_store.docs_store
+    if not (is_shared(jobs) or isinstance(jobs, SQLiteStore)):
+        raise InputError(
+            f"{path}: a {type(jobs).__name__} can lose results. Use MongoStore or SQLiteStore"
+        )
+    return job_store
+
+
+def _anchor_path(spec: dict[str, Any], folder: Path) -> None:
+    if spec.get("type") == "SQLiteStore" and "path" in spec:
+        spec["path"] = str(folder / Path(spec["path"]).expanduser())

@@ -1,0 +1,103 @@
+"""A campaign: which materials, which properties, and what to learn from them."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from thermaflow.engines.base import Engine
+from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
+from thermaflow.errors import InputError
+from thermaflow.formats.yaml_files import read_yaml
+from thermaflow.material import Material, digest
+from thermaflow.physics.relaxation import Convergence
+from thermaflow.properties.base import PropertyMaker
+from thermaflow.properties.registry import PROPERTIES, maker_class
+from thermaflow.settings import check_keys, from_mapping
+from thermaflow.workflow.inputs import ParseCache, read_inputs
+
+KEYS = ("name", "materials", "engine", "properties", "settings", "structure_search", "learning")
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """Everything in it has been checked, so bad input is named before anything is computed."""
+
+    name: str
+    engine: Engine
+    makers: tuple[PropertyMaker, ...]  # relaxation first
+    materials: tuple[Material, ...]
+    structure_search: Any = None  # how bare formulas get their structures, if there are any
+    learning: tuple[Any, ...] = ()
+
+    @classmethod
+    def from_file(cls, path: str | Path, cache: ParseCache | None = None) -> "Campaign":
+        path = Path(path)
+        content = read_yaml(path)
+        if not isinstance(content, Mapping):
+            raise InputError(f"{path} is not a campaign: it needs `materials:` and `properties:`")
+        return cls.from_dict({"name": path.stem, **content}, path.parent, cache)
+
+    @classmethod
+    def from_dict(
+        cls, content: Mapping[str, Any], folder: Path = Path(), cache: ParseCache | None = None
+    ) -> "Campaign":
+        """The keys of a campaign file. Materials may also be Structure or Atoms objects."""
+        check_keys(content, KEYS, "campaign key")
+        for key in ("materials", "properties"):
+            if not content.get(key):
+                raise InputError(f"the campaign needs `{key}`")
+        engine = as_engine(content.get("engine") or DEFAULT_ENGINE, folder)
+        makers = _makers(_as_list(content["properties"]), content.get("settings") or {}, engine)
+        materials = read_inputs(_as_list(content["materials"]), folder, engine, cache)
+        search = None
+        if "structure_search" in content or any(m.structure is None for m in materials):
+            from thermaflow.workflow.polymorphs import read_search
+
+            search = read_search(content.get("structure_search"), folder)
+            materials = [m if m.structure else search.material(m.name) for m in materials]
+        name = str(content.get("name", "campaign"))
+        campaign = cls(name, engine, makers, tuple(materials), search)
+        if content.get("learning"):
+            from thermaflow.workflow.learning import read_steps
+
+            steps = read_steps(_as_list(content["learning"]), folder, campaign)
+            campaign = dataclasses.replace(campaign, learning=tuple(steps))
+        return campaign
+
+    def key(self) -> str:
+        """Equal for campaigns that ask for the same work."""
+        makers = sorted((maker.kind, digest(maker.settings())) for maker in self.makers)
+        return digest(sorted(self.material_ids()), makers, [s.key(self) for s in self.learning])
+
+    def material_ids(self) -> list[str]:
+        return [material.row_id(self.engine.id) for material in self.materials]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _makers(properties: list[Any], settings: Any, engine: Engine) -> tuple[PropertyMaker, ...]:
+    words = [word.strip() for each in properties for word in str(each).split(",")]
+    names = [word.lower().replace("-", "_").replace(" ", "_") for word in words if word]
+    check_keys(names, PROPERTIES, "property")
+    if not isinstance(settings, Mapping):
+        raise InputError("`settings` must map each property's name to its settings")
+    check_keys(settings, PROPERTIES, "property under `settings`:")
+    convergence = from_mapping(Convergence, settings.get("relaxation"), "relaxation")
+    makers = {
+        name: from_mapping(
+            maker_class(name),
+            None if name == "relaxation" else settings.get(name),
+            name,
+            name=name,
+            engine=engine,
+            convergence=convergence,
+        )
+        for name in dict.fromkeys(["relaxation", *names, *settings])
+    }
+    for maker in makers.values():
+        maker.cooperate(makers)
+    return tuple(makers[name] for name in dict.fromkeys(["relaxation", *names]))

@@ -1,0 +1,110 @@
+"""Turn what a user lists as materials into checked crystals."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ase.data import atomic_numbers
+
+from thermaflow.engines.base import Engine, package_version
+from thermaflow.errors import InputError
+from thermaflow.formats.prototypes import is_prototype
+from thermaflow.formats.structures import as_material, is_structure_file, parse_text, read_materials
+from thermaflow.material import Material, PlainStructure, digest
+from thermaflow.storage.results import ResultStore
+
+MAX_MATERIALS = 100_000
+PROBLEMS_SHOWN = 20
+
+
+class ParseCache:
+    """Parsing a thousand CIF files takes longer than the rest of a resumed run."""
+
+    def __init__(self, store: ResultStore | None) -> None:
+        self.store = store
+        self.fresh: list[dict[str, Any]] = []
+
+    def __call__(self, path: Path, text: str) -> list[PlainStructure]:
+        content = hashlib.sha256(text.encode()).hexdigest()
+        key = digest(content, path.suffixes, package_version("thermaflow"))
+        if self.store is not None and (found := self.store.get("inputs", key)):
+            return found["structures"]
+        structures = parse_text(path, text)
+        if len(structures) == 1:  # a file of many could pass MongoDB's limit on a document
+            self.fresh.append({"key": key, "structures": structures})
+        return structures
+
+
+def read_inputs(
+    items: Iterable[Any], folder: Path, engine: Engine, cache: ParseCache | None = None
+) -> list[Material]:
+    """Read every item, and name every bad one together. A bare formula has no structure yet."""
+    materials: dict[tuple[str, str | None], Material] = {}
+    problems = []
+    for item in _expanded(items, folder):
+        try:
+            for material in _read(item, cache):
+                _check_elements(material, engine)
+                materials[material.name, material.structure and material.structure_key] = material  # type: ignore[index]
+        except InputError as error:
+            problems.append(str(error))
+        if len(materials) > MAX_MATERIALS:
+            raise InputError(f"there are over {MAX_MATERIALS} materials, the limit")
+    if len(problems) > 1:
+        shown = problems[:PROBLEMS_SHOWN] + ["..."] * (len(problems) > PROBLEMS_SHOWN)
+        raise InputError("\n  ".join([f"{len(problems)} inputs cannot be used:", *shown]))
+    if problems:
+        raise InputError(problems[0])
+    if not materials:
+        raise InputError("no materials are given")
+    return list(materials.values())
+
+
+def formula_elements(text: str) -> list[str] | None:
+    """The elements of a formula such as Ca(OH)2, or None if the text is not a formula."""
+    if not re.fullmatch(r"(?:[A-Z][a-z]?|[()]|(?<=[A-Za-z)])\d{1,3})+", text):
+        return None
+    symbols = re.findall("[A-Z][a-z]?", text)
+    return symbols if symbols and all(map(atomic_numbers.get, symbols)) else None
+
+
+def _expanded(items: Iterable[Any], folder: Path) -> Iterator[Any]:
+    """Folders become their files. A file or folder wins over a formula of the same name."""
+    for item in items:
+        if isinstance(item, dict) and len(item) == 1:  # YAML reads `rocksalt: NaCl` so
+            item = "{}:{}".format(*next(iter(item.items())))
+        if isinstance(item, int | float) or item is None or item == "":
+            raise InputError(f"{item!r} is not a material; put a file's name in quotes")
+        if not isinstance(item, str | Path):
+            yield item
+            continue
+        path, text = folder / Path(item).expanduser(), str(item).strip()
+        if path.is_dir():
+            files = sorted(p for p in path.iterdir() if p.is_file() and is_structure_file(p))
+            if not files:
+                raise InputError(f"the folder {path} holds no structure files")
+            yield from files
+        elif not path.exists() and (is_prototype(text) or formula_elements(text)):
+            yield text
+        else:
+            yield path
+
+
+def _read(item: Any, cache: ParseCache | None) -> list[Material]:
+    if isinstance(item, Path):
+        if not item.exists():
+            raise InputError(f"{item}: no such file or folder, and not a formula or a prototype")
+        return read_materials(item, cache)
+    if isinstance(item, str) and not is_prototype(item):
+        return [Material(item, None)]
+    return [as_material(item)]
+
+
+def _check_elements(material: Material, engine: Engine) -> None:
+    elements = material.elements if material.structure else formula_elements(material.name)
+    try:
+        engine.check_elements(elements or [])
+    except InputError as error:
+        raise InputError(f"{material.name}: {error}") from None
