@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-_VERSION = 1  # raise it whenever `conversion.network_arrays` changes
+_VERSION = 2  # raise it whenever `conversion.network_arrays` changes
 
 
 def _path(digest: str) -> Path:

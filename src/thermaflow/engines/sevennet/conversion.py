@@ -19,7 +19,10 @@ from sevenn.nn.self_connection import SelfConnectionLinearIntro
 from thermaflow.engines.sevennet.kernels.convolution import MAX_COMPONENTS
 from thermaflow.engines.sevennet.kernels.edges import HARMONICS, MAX_DEGREE, POWERS, SPLINES
 
-_KNOT_SPACING = 0.0125  # Å; the splines then err less than float32 rounding does
+# The radial functions vary fastest at short range, so knots lie 0.004 Å apart at 0.3 Å and
+# 0.03 Å apart at 3 Å. The splines then err about as much as float32 rounding does.
+_KNOTS = 440
+_KNOT_OFFSET = 0.1  # Å
 _CHANNEL_MULTIPLE = 32  # the widest tile of the kernels on any processor
 _LAYER_MODULES = (
     *("self_connection_intro", "self_interaction_1", "convolution"),
@@ -165,7 +168,8 @@ def _paths(convolution: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _knots(model: Any) -> np.ndarray:
     """Clamped knots up to the cutoff, repeated where an XPLOR envelope's curvature jumps."""
-    knots = np.linspace(0, model.cutoff, round(model.cutoff / _KNOT_SPACING) + 1)
+    knots = np.geomspace(_KNOT_OFFSET, model.cutoff + _KNOT_OFFSET, _KNOTS) - _KNOT_OFFSET
+    knots[-1] = model.cutoff
     repeated = [0.0, model.cutoff] * (SPLINES - 1)
     if onset := getattr(model.edge_embedding.cutoff_function, "r_on", None):
         knots[1 + np.abs(knots[1:-1] - onset).argmin()] = onset

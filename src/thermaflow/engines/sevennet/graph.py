@@ -14,6 +14,7 @@ from thermaflow.errors import CalculationError
 from thermaflow.records import Evaluation
 
 MIN_DISTANCE = 0.01  # Å
+MAX_EXTENT = 1e5  # Å
 MIN_VOLUME = 0.5  # Å³ per atom; diamond has 5.7
 _THIN = 1.0  # Å between lattice planes, below which a shorter basis is worth finding
 
@@ -74,8 +75,10 @@ class Graph:
 def _search_basis(cell: Atoms) -> np.ndarray:
     """A basis of the cell's lattice in which the search for neighbours is short."""
     basis = cell.cell.array
-    if not (np.isfinite(basis).all() and np.isfinite(cell.positions).all()):
-        raise CalculationError("the cell or its positions are not finite numbers")
+    if not (np.abs(basis).max() < MAX_EXTENT and np.abs(cell.positions).max() < MAX_EXTENT):
+        raise CalculationError(
+            f"the cell or its positions are not finite, or beyond {MAX_EXTENT:g} Å"
+        )
     if not cell.pbc.all():
         if np.linalg.matrix_rank(basis * cell.pbc[:, None]) < cell.pbc.sum():
             raise CalculationError("the cell lacks a lattice vector in a periodic direction")

@@ -25,6 +25,7 @@ from thermaflow.engines.sevennet.kernels.linear import Linear, degree_offsets
 from thermaflow.engines.sevennet.kernels.simd import aligned_zeros
 
 _BLOCK_ATOMS = 12  # whose gathered features and edge gradients fit the second-level cache
+_BATCH_EDGES = 2000  # per thread; larger batches only fall out of cache
 _THREAD_EDGES = 250  # the least work that repays a thread
 
 
@@ -117,7 +118,7 @@ class CompiledNetwork:
 
     @property
     def batch_edges(self) -> int:
-        return 2000 * _allowed_threads()
+        return _BATCH_EDGES * _allowed_threads()
 
     def __call__(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]:
         """Atomic energies in eV, and their sum's gradient with respect to the edge vectors."""

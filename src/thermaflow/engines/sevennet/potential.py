@@ -84,8 +84,9 @@ class Potential:
             network = self._gpu_network or network
         evaluations = []
         for batch in _batches(cells, network):
+            fits = len(batch.vectors) <= network.batch_edges  # a GPU has little memory to spare
             with np.errstate(over="ignore", invalid="ignore"):
-                energies, d_vectors = network(batch)
+                energies, d_vectors = (network if fits else self.network)(batch)
             if not (np.isfinite(energies).all() and np.isfinite(d_vectors).all()):
                 raise CalculationError("SevenNet overflowed, as it does when atoms are too close")
             evaluations += batch.evaluations(energies, d_vectors)
