@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from thermaflow.cli.output import note, print_json
-from thermaflow.cli.study_output import print_study
+from thermaflow.cli.tables import print_learning
 from thermaflow.learning.models import MODELS
+from thermaflow.learning.summaries import study_summary
 
 if TYPE_CHECKING:
     from thermaflow.formats.training_tables import TableDataset
@@ -52,5 +53,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({**study, "notes": table.notes})
     else:
-        print_study(study)
+        print_learning([{"summary": study_summary(study)}])
     return 0

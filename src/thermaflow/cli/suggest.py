@@ -4,8 +4,9 @@ import argparse
 
 from thermaflow.cli.learn import add_table_arguments, read_table_argument
 from thermaflow.cli.output import print_json, print_table
-from thermaflow.cli.study_output import print_left_out
+from thermaflow.cli.tables import print_learning
 from thermaflow.errors import InputError
+from thermaflow.learning.summaries import left_out_summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,5 +48,6 @@ def run(args: argparse.Namespace) -> int:
     print(f"Best of {len(data.labelled)} measured: {best.name}, {best.label:g}. Measure next:\n")
     headers = ["name", "predicted", "±1σ", "chance of a new best"]
     print_table(headers, (list(each.values()) for each in suggestions))
-    print_left_out(data.left_out)
+    if data.left_out:
+        print_learning([{"summary": left_out_summary(data.left_out)[1:]}])
     return 0

@@ -33,6 +33,8 @@ def read_dataset(path: Path, target: str, predictors: Sequence[str] | None = Non
     """By default, predict from every other numeric column and from the formulas, if any."""
     table = read_table(path, target)
     target_column = table.require(target)
+    if not table.lines:
+        raise InputError(f"{path.name} has no rows under its header")
     names, formulas = _names_and_formulas(table)
     notes: list[str] = []
     columns: dict[str, int] = {}

@@ -42,6 +42,14 @@ def conformal_quantile(scores: np.ndarray, level: float) -> float:
     return float(np.sort(np.abs(scores))[rank - 1])
 
 
+def terms(names: Sequence[str], **columns: np.ndarray) -> list[dict[str, Any]]:
+    """One record per predictor. A user's column name would not be a safe key in a store."""
+    return [
+        {"predictor": name, **{key: float(values[i]) for key, values in columns.items()}}
+        for i, name in enumerate(names)
+    ]
+
+
 def checked_level(level: float) -> float:
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.9; got {level}")

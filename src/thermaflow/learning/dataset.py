@@ -77,7 +77,7 @@ def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[s
     if target in names:
         raise InputError(f"{target} cannot be both the target and a predictor")
     kept, rows, left_out = [], [], []
-    first_seen: dict[tuple, str] = {}
+    seen = set()
     for sample in samples:
         try:
             row = _predictor_row(sample, names)
@@ -85,10 +85,10 @@ def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[s
             left_out.append({"name": sample.name, "reason": str(error)})
             continue
         content = (sample.formula and composition_key(sample.formula), row, sample.label)
-        if sample.label is not None and content in first_seen:
-            left_out.append({"name": sample.name, "reason": f"it repeats {first_seen[content]}"})
+        if sample.label is not None and content in seen:
+            left_out.append({"name": sample.name, "reason": "it repeats an earlier row"})
             continue
-        first_seen[content] = sample.name
+        seen.add(content)
         kept.append(sample)
         rows.append(row)
     X = np.array(rows, dtype=float).reshape(len(kept), len(names))

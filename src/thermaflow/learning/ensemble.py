@@ -51,7 +51,7 @@ class Ensemble(Regressor):
         return self._restore(centre - half_width), self._restore(centre + half_width)
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
-        return {"length_scales": self.process_.describe(names)["length_scales"]}
+        return {"terms": self.process_.describe(names)["terms"]}
 
     def _centre(self, Z: np.ndarray) -> np.ndarray:
         return self._mix(self.process_.predict(Z), self.forest_.predict(Z))

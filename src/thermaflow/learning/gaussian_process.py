@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import blas, cholesky, lapack
 
 from thermaflow.errors import InputError
-from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds, subsample
+from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds, subsample, terms
 from thermaflow.learning.kernels import SHAPES, fit_kernel
 
 # The covariance matrix takes 8 bytes times the square of this: 3.2 GB.
@@ -95,10 +95,8 @@ class GaussianProcess(Regressor):
         return prediction - half_width, prediction + half_width
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
-        return {
-            "noise": float(self.std_ * np.sqrt(self.kernel_.noise)),
-            "length_scales": dict(zip(names, self.kernel_.lengths.tolist(), strict=True)),
-        }
+        noise = float(self.std_ * np.sqrt(self.kernel_.noise))
+        return {"noise": noise, "terms": terms(names, length_scale=self.kernel_.lengths)}
 
     def _whitened(self, Z: np.ndarray) -> np.ndarray:
         return blas.dtrmm(1.0, self.root_, self.kernel_.between(Z, self.inputs_).T, lower=True)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from thermaflow.errors import InputError
-from thermaflow.learning.base import Regressor, checked_level, held_out_folds
+from thermaflow.learning.base import Regressor, checked_level, held_out_folds, terms
 
 RANK_TOLERANCE = 1e-9
 
@@ -53,13 +53,8 @@ class OrdinaryLeastSquares(Regressor):
         return self.mean_ + Z @ self.slopes_
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
-        return {
-            "intercept": float(self.intercept_),
-            "coefficients": dict(zip(names, self.coef_.tolist(), strict=True)),
-            "standardized_coefficients": dict(
-                zip(names, self.standardized_coef_.tolist(), strict=True)
-            ),
-        }
+        columns = {"coefficient": self.coef_, "standardized_coefficient": self.standardized_coef_}
+        return {"intercept": float(self.intercept_), "terms": terms(names, **columns)}
 
     def confidence_interval(
         self, X: ArrayLike, level: float = 0.95
@@ -135,8 +130,5 @@ class PartialLeastSquares(Regressor):
         return self.mean_ + Z @ self.slopes_
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
-        return {
-            "factors": self.factors_,
-            "intercept": float(self.intercept_),
-            "coefficients": dict(zip(names, self.coef_.tolist(), strict=True)),
-        }
+        line = {"intercept": float(self.intercept_), "terms": terms(names, coefficient=self.coef_)}
+        return {"factors": self.factors_, **line}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermaflow.learning.base import Regressor, held_out_folds
+from thermaflow.learning.base import Regressor, held_out_folds, terms
 from thermaflow.learning.linear import OrdinaryLeastSquares
 
 # A column that the chosen ones explain to this share of its variance adds nothing.
@@ -104,8 +104,10 @@ class StepwiseLeastSquares(Regressor):
                 {"action": s.action, "predictor": names[s.column], "aic": s.aic, "rmse": s.rmse}
                 for s in self.path_
             ],
-            "standardized_coefficients": {
-                names[column]: float(self.standardized_coef_[column]) for column in self.selected_
-            },
-            "correlations": dict(zip(names, self.correlations_.tolist(), strict=True)),
+            "selected": [names[column] for column in self.selected_],
+            "terms": terms(
+                names,
+                standardized_coefficient=self.standardized_coef_,
+                correlation=self.correlations_,
+            ),
         }

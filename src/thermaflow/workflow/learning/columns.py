@@ -1,0 +1,103 @@
+"""Stored rows as the columns of a training table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from thermaflow.errors import InputError
+from thermaflow.learning.dataset import expand_predictors, needs_formula
+from thermaflow.material import Material, digest, to_atoms
+from thermaflow.physics.bonding import BONDING, bonding_predictors
+from thermaflow.properties.base import PropertyMaker
+from thermaflow.settings import check_keys
+from thermaflow.workflow.campaign import Campaign
+
+Row = Mapping[str, Any]
+# These are lists in a row. Those along `temperatures` are offered as kappa_300K and so on.
+NOT_SCALAR = ("elastic_tensor", "temperatures")
+BY_TEMPERATURE = "kappa"
+
+
+class Entry(NamedTuple):
+    """What a job needs to know of a material; its numbers are in the store."""
+
+    material_id: str
+    name: str
+    formula: str
+
+
+def formula_of(material: Material) -> str:
+    return material.composition_fields().get("formula", material.name)
+
+
+def entries_of(campaign: Campaign) -> list[Entry]:
+    return [
+        Entry(row_id, material.name, formula_of(material))
+        for row_id, material in zip(campaign.material_ids(), campaign.materials, strict=True)
+    ]
+
+
+def column_makers(makers: Iterable[PropertyMaker]) -> dict[str, PropertyMaker]:
+    """Each number that these Makers put in a row, and the Maker that it comes from."""
+    found: dict[str, PropertyMaker] = {}
+    for maker in makers:
+        temperatures = getattr(maker, "temperatures", ())
+        for name in maker.units:
+            if temperatures and name.startswith(BY_TEMPERATURE):
+                found |= {f"{name}_{kelvin:g}K": maker for kelvin in temperatures}
+            elif name not in NOT_SCALAR:
+                found[name] = maker
+        if maker.kind == "relaxation":
+            found |= dict.fromkeys(BONDING, maker)
+    return found
+
+
+def expand_columns(names: Iterable[str]) -> tuple[str, ...]:
+    """Replace each set's name by its members. Rows have a structure, so `bonding` is a set too."""
+    return expand_predictors(
+        [n for name in names for n in (BONDING if name == "bonding" else [name])]
+    )
+
+
+def check_columns(names: Iterable[str], makers: Sequence[PropertyMaker], what: str) -> None:
+    try:
+        check_keys([n for n in names if not needs_formula(n)], column_makers(makers), what)
+    except InputError as error:
+        raise InputError(f"{error}. These come from the campaign's `properties`") from None
+
+
+class Columns:
+    """Reads numbers from rows, but only those that this campaign's own Makers would give.
+
+    Rows are per engine, and a value stored under other settings is refused, so a column
+    never mixes engines, functionals or conventions.
+    """
+
+    def __init__(self, makers: Sequence[PropertyMaker]) -> None:
+        self.makers = column_makers(makers)
+        self._settings = {maker.kind: digest(maker.settings()) for maker in makers}
+
+    def problem(self, row: Row | None, names: Iterable[str]) -> str | None:
+        """Why the row lacks one of these columns, or None if it has them all."""
+        for kind in dict.fromkeys(self.makers[n].kind for n in names if n in self.makers):
+            found = row["properties"].get(kind) if row else None
+            if found is None:
+                return f"its {kind} was not computed"
+            if found["status"] != "ok":
+                return f"its {kind} is {found['status']}: {found['reason']}"
+            if digest(found["settings"]) != self._settings[kind]:
+                return f"its {kind} was last computed with other settings"
+        return None
+
+    def values(self, row: Row | None, names: Iterable[str]) -> dict[str, float | None]:
+        """The stored columns among `names`, for a row with no `problem`."""
+        stored = [name for name in names if name in self.makers]
+        if row is None or not stored:
+            return {}
+        numbers = dict(row)
+        if not set(stored).isdisjoint(BONDING):
+            numbers |= bonding_predictors(to_atoms(row["structure"]))
+        for name, series in row.items():
+            if name.startswith(BY_TEMPERATURE) and isinstance(series, list):
+                pairs = zip(row["temperatures"], series, strict=False)
+                numbers |= {f"{name}_{t:g}K": x for t, x in pairs if not isinstance(x, list)}
+        return {name: numbers.get(name) for name in stored}

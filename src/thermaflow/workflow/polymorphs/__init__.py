@@ -1,0 +1,1 @@
+"""Find the crystal structure of a formula: gather candidates, screen them, keep the lowest."""

@@ -1,0 +1,64 @@
+"""Rank candidate crystals with short, loose relaxations, dropping the hopeless ones early."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ase import Atoms
+
+from thermaflow.engines.base import Engine
+from thermaflow.errors import CalculationError, UnconvergedError
+from thermaflow.physics.relaxation import Convergence, relax_together
+from thermaflow.physics.symmetry import standard_primitive
+from thermaflow.records import Evaluation
+
+
+class Round(NamedTuple):
+    steps: int
+    window: float  # eV per atom above the lowest; candidates beyond it stop here
+    survivors: int
+
+
+ROUNDS = (Round(6, 0.35, 24), Round(20, 0.08, 8), Round(60, 0.02, 3))
+LOOSE_FORCE, LOOSE_STRESS = 0.01, 0.03  # eV/Å, GPa
+
+
+class Screened(NamedTuple):
+    name: str
+    atoms: Atoms
+    energy: float  # eV per atom
+
+
+def screen(
+    candidates: Mapping[str, Atoms], engine: Engine, symmetry_tolerance: float
+) -> tuple[list[Screened], dict[str, float | None]]:
+    """The finalists, lowest first, and the last energy of every candidate (None if it broke)."""
+    energies: dict[str, float | None] = {}
+    running = list(candidates.items())
+    for steps, window, survivors in ROUNDS:
+        ranked = []
+        for name, atoms in running:
+            try:
+                start = standard_primitive(atoms, symmetry_tolerance)
+                found = _lowest_within(steps, start, engine)
+            except CalculationError:
+                energies[name] = None
+                continue
+            energies[name] = energy = found.energy / len(found.atoms)
+            ranked.append(Screened(name, found.atoms, energy))
+        ranked.sort(key=lambda each: each.energy)
+        ranked = [each for each in ranked[:survivors] if each.energy <= ranked[0].energy + window]
+        running = [(each.name, each.atoms) for each in ranked]
+    return ranked, energies
+
+
+def _lowest_within(steps: int, atoms: Atoms, engine: Engine) -> Evaluation:
+    seen: list[Evaluation] = []
+
+    def evaluate(cells: Sequence[Atoms]) -> list[Evaluation]:
+        seen.extend(engine.evaluate(cells))
+        return seen[-1:]
+
+    with suppress(UnconvergedError):
+        relax_together([atoms], evaluate, "cell", Convergence(LOOSE_FORCE, LOOSE_STRESS, steps))
+    return min(seen, key=lambda each: each.energy)
