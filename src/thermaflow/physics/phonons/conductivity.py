@@ -1,0 +1,153 @@
+"""Lattice thermal conductivity from force constants. docs/solver.md describes the method."""
+
+import math
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from thermaflow.errors import InputError, UnconvergedError
+from thermaflow.physics.phonons.force_constants import Cell, ForceConstants
+from thermaflow.physics.phonons.harmonic import DynamicalMatrix, require_real
+from thermaflow.physics.phonons.masses import masses_and_variances
+from thermaflow.physics.phonons.solver import crystal, spectra
+from thermaflow.physics.phonons.solver.mesh import build_mesh
+from thermaflow.physics.phonons.solver.modes import find_modes
+from thermaflow.physics.phonons.solver.settings import SolverSettings
+from thermaflow.physics.phonons.solver.solution import Solution, solve_on_mesh
+from thermaflow.physics.phonons.solver.tables import arrange_couplings
+
+__all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
+
+MOST_ATOMS = 80
+GIGABYTE = 1e9
+MOST_KEPT_BYTES = 4 * GIGABYTE
+
+
+@dataclass(frozen=True)
+class Conductivity:
+    """Conductivities in W/(m K), one for each temperature. A scalar is a third of the trace."""
+
+    temperatures: np.ndarray  # K
+    kappa: np.ndarray  # without the coherent term
+    kappa_single_mode: np.ndarray
+    kappa_coherent: np.ndarray
+    kappa_tensor: np.ndarray  # (temperatures, 3, 3), in the axes of the given cell
+    sampling_error: np.ndarray  # 95% half-width about the sum of every triplet on this mesh
+    mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
+    mesh: tuple[int, int, int]
+    _solution: Solution = field(repr=False)
+    _matrix: DynamicalMatrix = field(repr=False)
+
+    def report(self) -> dict[str, Any]:
+        """Curves as plain lists, computed now. docs/solver.md lists the keys and units."""
+        return {
+            "temperatures": self.temperatures.tolist(),
+            "dispersion": spectra.dispersion(self._matrix),
+            **spectra.mode_curves(self._solution),
+        }
+
+
+def solve_conductivity(
+    constants: ForceConstants,
+    settings: SolverSettings | None = None,
+    *,
+    estimate_mesh_error: bool = True,
+    like: Conductivity | None = None,
+) -> Conductivity:
+    """Solve the phonon Boltzmann equation.
+
+    `like` is an earlier result for the same cell and settings. Its sample of triplets is used
+    again, so that the two results differ only through their force constants.
+
+    Raises `UnstableError` for an imaginary frequency on the mesh, and `UnconvergedError` when
+    nothing limits the flow of heat.
+    """
+    settings = settings or SolverSettings()
+    _check_constants(constants)
+    given = constants.cell
+    divisions = np.broadcast_to(settings.mesh or default_mesh(given), 3)
+    constants = crystal.to_primitive(constants)
+    cell = constants.cell
+    masses, variances = masses_and_variances(cell.numbers, settings.isotopes)
+    matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
+    operations = crystal.operations_of(matrix)
+    points = math.prod(divisions.tolist()) * len(given.numbers) // len(cell.numbers)
+    memory = _spare_memory(divisions, points, len(operations.signs), matrix.bands, settings)
+    couplings = arrange_couplings(constants.triplets, len(cell.numbers))
+
+    def solve(divisions: np.ndarray, settings: SolverSettings, draws: Any = None) -> Solution:
+        mesh = build_mesh(cell.lattice, operations, divisions[:, None] * given.lattice)
+        modes = find_modes(matrix, mesh)
+        require_real(modes.frequencies, mesh.wavevectors, given.lattice)
+        return solve_on_mesh(couplings, modes, variances, settings, memory, draws)
+
+    # The solver has its own threads; a second pool inside BLAS would only fight them.
+    with threadpool_limits(1, user_api="blas"):
+        solution = solve(divisions, settings, like and like._solution.draws)
+        mesh_error = np.zeros(len(settings.temperatures))
+        if estimate_mesh_error:
+            coarse = np.maximum(divisions // 2, 1)
+            try:
+                rough = solve(coarse, replace(settings, tolerance=0.02))
+                mesh_error = np.abs(rough.kappa - solution.kappa)
+            except UnconvergedError:
+                mesh_error = solution.kappa
+    return Conductivity(
+        np.array(settings.temperatures),
+        solution.kappa,
+        solution.single_mode,
+        solution.coherent,
+        solution.tensor,
+        solution.sampling_error,
+        mesh_error,
+        tuple(divisions.tolist()),
+        solution,
+        matrix,
+    )
+
+
+def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
+    """An even mesh that keeps the symmetry of the cell; `density` scales its number of points.
+
+    A primitive cell of three atoms gets 35³ points. Larger cells have smaller zones and shorter
+    mean free paths, and get fewer, in proportion to atoms^−1.5.
+    """
+    atoms = len(crystal.primitive_cell(cell)[0].numbers)
+    points = density * 35**3 * (3 / max(atoms, 2)) ** 1.5 * atoms / len(cell.numbers)
+    turns = cell.lattice @ crystal.space_group(cell).rotations.mT @ np.linalg.inv(cell.lattice)
+    # Axes that a rotation mixes need the same number of divisions.
+    mixed = np.abs(turns).max(axis=0) > 0.5
+    mixed = np.linalg.matrix_power(mixed | mixed.T, 2)
+    logs = -mixed @ np.log(np.linalg.norm(cell.lattice, axis=1)) / mixed.sum(axis=1)
+    divisions = np.exp(logs - logs.mean()) * points ** (1 / 3)
+    return tuple(np.maximum(np.rint(divisions), 3).astype(int).tolist())
+
+
+def _check_constants(constants: ForceConstants) -> None:
+    for order, clusters in (("second", constants.pairs), ("third", constants.triplets)):
+        if not np.isfinite(clusters.blocks).all():
+            raise InputError(f"the {order}-order force constants hold NaN or infinity")
+        if not clusters.blocks.any():
+            raise InputError(
+                f"the {order}-order force constants are all zero; is the cutoff too short?"
+            )
+
+
+def _spare_memory(
+    divisions: np.ndarray, points: int, operations: int, bands: int, settings: SolverSettings
+) -> float:
+    """Bytes left for keeping processes. Refuses a problem whose tables alone do not fit."""
+    if bands > 3 * MOST_ATOMS:
+        raise InputError(f"the primitive cell has {bands // 3} atoms; the limit is {MOST_ATOMS}")
+    per_star = 200 * bands**2 + 400 * bands * max(len(settings.temperatures), 4)
+    needed = points * (8 * bands**2 + 16 * bands + 200 + per_star / operations)
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2
+    if needed > limit:
+        raise InputError(
+            f"mesh {'×'.join(map(str, divisions))} needs about {needed / GIGABYTE:,.0f} GB of"
+            f" memory; the limit is {limit / GIGABYTE:.0f} GB, half of this machine's"
+        )
+    return min(MOST_KEPT_BYTES, (limit - needed) / 2)

@@ -1,0 +1,1 @@
+"""The parts of the Boltzmann solver. `phonons.conductivity` is its interface."""

@@ -1,0 +1,90 @@
+"""Scattering by mass disorder, after Tamura, Phys. Rev. B 27, 858:
+
+    1/τ = (π/2N) ω² Σ′ Σ_atoms g |e*·e′|² δ(ω − ω′)
+
+The sum over the second mode is a 3×3 density of states for each atom, tabulated once.
+"""
+
+import numpy as np
+
+from thermaflow.physics.phonons.solver.deltas import Widths, delta
+from thermaflow.physics.phonons.solver.lanes import (
+    WIDTH,
+    compiled,
+    load,
+    maximum,
+    splat,
+    store,
+)
+from thermaflow.physics.phonons.solver.modes import Modes
+
+MOST_BINS = 20_000
+
+
+def isotope_rates(modes: Modes, widths: Widths, variances: np.ndarray) -> np.ndarray:
+    """1/τ in 1/ps, (stars, bands)."""
+    if not variances.any():
+        return np.zeros(modes.frequencies.shape)
+    stars, bands = modes.frequencies.shape
+    vectors = modes.eigenvectors.mT.reshape(stars * bands, -1, 3)
+    shapes = (vectors[..., None] * vectors[..., None, :].conj()).real
+    grid, density = density_of_states(modes, widths, shapes.reshape(stars * bands, -1))
+
+    # Only the leader of each star went in; the operations supply the other points.
+    density = density.reshape(len(grid), -1, 9)
+    operations, whole = modes.mesh.operations, np.zeros_like(density)
+    for rotation, targets in zip(operations.rotations, operations.targets, strict=True):
+        whole[:, targets] += (density.reshape(-1, 9) @ np.kron(rotation, rotation).T).reshape(
+            density.shape
+        )
+    whole *= variances[:, None] / len(operations.signs)
+
+    place = np.maximum(modes.frequencies.ravel(), 0) / grid[1]
+    lower = place.astype(int)
+    overlaps = [
+        np.einsum("mak,mak->m", whole[lower + k], shapes.reshape(len(lower), -1, 9)) for k in (0, 1)
+    ]
+    overlap = overlaps[0] + (place - lower) * (overlaps[1] - overlaps[0])
+    return modes.shared(np.pi**2 * modes.frequencies**2 * overlap.reshape(stars, bands))
+
+
+def density_of_states(
+    modes: Modes, widths: Widths, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Frequencies from zero (bins,), and Σ values δ(ν − ν′)/N (bins, k) of `values` (modes, k)."""
+    reaches = np.sqrt(widths.floor**2 + np.sum((modes.velocities @ widths.blur) ** 2, axis=2))
+    top = (modes.frequencies + reaches).max()
+    step = max(widths.floor / (60 if widths.gaussian else 3), top / MOST_BINS)
+    grid = step * np.arange(int(top / step) + 2 * WIDTH, dtype=float)
+    density = np.zeros((values.shape[1], len(grid)), dtype=np.float32)
+    shares = modes.alive * modes.mesh.weights[:, None] / modes.mesh.size
+    _deposit(
+        grid.astype(np.float32),
+        modes.frequencies.ravel(),
+        np.maximum(reaches, 3 * step).ravel(),
+        widths.gaussian,
+        values * shares.reshape(-1, 1),
+        density,
+    )
+    return grid, np.array(density.T, dtype=float, order="C")
+
+
+@compiled
+def _deposit(
+    grid: np.ndarray,
+    centres: np.ndarray,
+    reaches: np.ndarray,
+    gaussian: bool,
+    values: np.ndarray,
+    density: np.ndarray,
+) -> None:
+    for mode in range(len(centres)):
+        inverse = splat(1 / reaches[mode] ** 2)
+        first = max(0, int((centres[mode] - reaches[mode]) / grid[1]))
+        for start in range(first, int((centres[mode] + reaches[mode]) / grid[1]) + 1, WIDTH):
+            offset = load(grid, start) - splat(centres[mode])
+            inside = maximum(splat(1.0) - offset * offset * inverse, splat(0.0))
+            height = delta(splat(1.0) - inside, inverse, gaussian)
+            for k in range(len(density)):
+                place = k * len(grid) + start
+                store(density, place, load(density, place) + splat(values[mode, k]) * height)
