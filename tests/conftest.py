@@ -13,3 +13,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data in ../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def mongod(tmp_path_factory):
+    from mongo import Server
+
+    server = Server(tmp_path_factory.mktemp("mongod"))
+    yield server
+    server.kill()

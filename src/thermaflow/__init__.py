@@ -1,1 +1,35 @@
 """Screen crystals for thermal properties."""
+
+import importlib
+from typing import Any
+
+# Imported on first use, so that commands start quickly.
+_EXPORTS = {
+    "run": "api",
+    "submit": "api",
+    "results": "storage.queries",
+    "results_table": "storage.queries",
+    "learning_results": "storage.queries",
+    "status": "storage.queries",
+    "copy_results": "storage.transfer",
+    "open_store": "storage.config",
+    "SQLiteStore": "storage.sqlite",
+    "Campaign": "workflow.campaign",
+    "build_flow": "workflow.graph",
+    "run_flow": "runners.local",
+    "as_engine": "engines.registry",
+    "Convergence": "physics.relaxation",
+    "RelaxationMaker": "properties.relaxation",
+    "BulkModulusMaker": "properties.bulk_modulus",
+    "CohesiveEnergyMaker": "properties.cohesive_energy",
+    "ElasticityMaker": "properties.elasticity",
+    "ConductivityMaker": "properties.conductivity",
+    "InputError": "errors",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'thermaflow' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"thermaflow.{_EXPORTS[name]}"), name)

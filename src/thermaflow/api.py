@@ -89,9 +89,13 @@ def submit(
     launchpad: Any,
     store: StoreLike,
     retry_failed: bool = False,
+    recover: bool = False,
     split_above: int = SPLIT_ABOVE,
 ) -> dict[str, Any]:
-    """Put what the store lacks on a launchpad, given as a LaunchPad or its file."""
+    """Put what the store lacks on a launchpad, given as a LaunchPad or its file.
+
+    Nothing is added while an earlier submission is unfinished, unless `recover` withdraws it.
+    """
     from thermaflow.runners.fireworks import Submission
 
     results = as_store(store)
@@ -99,6 +103,8 @@ def submit(
     campaign = _as_campaign(campaign, cache)
     submission = Submission(launchpad, results, campaign.name, campaign.key())
     with store_errors(results.job_store.docs_store):
+        if recover:
+            submission.withdraw()
         if waiting := submission.unfinished():
             return {"campaign": campaign.name, "workflows": 0, "jobs": 0, "unfinished": waiting}
         results.put("inputs", cache.fresh)

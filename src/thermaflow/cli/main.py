@@ -17,6 +17,7 @@ COMMANDS = {
     "submit": "put a campaign on a FireWorks launchpad",
     "status": "show progress and failures",
     "results": "show or query the stored results",
+    "copy": "copy results from one store to another",
     "kappa": "conductivity from a folder of forces or force constants",
     "learn": "fit and validate a model on your own table",
     "suggest": "choose which rows of your table to measure next, by kriging",

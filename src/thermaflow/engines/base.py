@@ -47,6 +47,7 @@ class Engine(MSONable):
     incidental: ClassVar[tuple[str, ...]] = ()
     # Settings that may be file names, which a campaign gives relative to its own folder.
     paths: ClassVar[tuple[str, ...]] = ()
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}  # named sets of settings
     # A potential trained on crystals alone gives a wrong energy for the free atom.
     knows_free_atoms: ClassVar[bool] = True
 

@@ -23,12 +23,12 @@ class DftEngine(Engine):
 
     fidelity: ClassVar[str] = "dft"
 
-    def mesh(self, cell: Atoms) -> Mesh:
+    def mesh(self, cell: Atoms, density: float | None = None) -> Mesh:
         """Divisions in proportion to the reciprocal vectors."""
         if self.kpoints is not None:
             return self.kpoints
         lengths = cell.cell.reciprocal().lengths()
-        scale = (self.kpoint_density / len(cell) / lengths.prod()) ** (1 / 3)
+        scale = ((density or self.kpoint_density) / len(cell) / lengths.prod()) ** (1 / 3)
         a, b, c = (max(1, int(each)) for each in np.floor(scale * lengths + 0.5 + 1e-6))
         return a, b, c
 

@@ -40,6 +40,9 @@ def as_engine(given: Any, folder: Path = Path()) -> Engine:
         return from_mapping(CalculatorEngine, settings, "engine", calculator=name)
     check_keys([name.lower()], ENGINES, "engine")
     cls: type[Engine] = pkgutil.resolve_name(ENGINES[name.lower()])
+    if "preset" in settings:
+        check_keys([str(settings["preset"])], cls.presets, f"{name} preset")
+        settings = cls.presets[settings.pop("preset")] | settings
     for key in cls.paths:
         if key in settings and (folder / str(settings[key])).is_file():
             settings[key] = str((folder / settings[key]).resolve())

@@ -211,9 +211,9 @@ def _parse_poscar(text: str) -> list[Atoms]:
     from pymatgen.io.vasp.inputs import Poscar
 
     lines = text.splitlines()
-    words = lines[5].split("!")[0].split("#")[0].split()
+    words, next_words = (re.split("[!#]", line)[0].split() for line in lines[5:7])
+    _check_count(sum(int(word) for word in words + next_words if word.isdigit()))
     if all(word.isdigit() for word in words):  # VASP 4 has no line of elements
-        _check_count(sum(map(int, words)))
         named = lines[0].split()[: len(words)]
         if len(named) == len(words) and all(word in atomic_numbers for word in named):
             lines.insert(5, " ".join(named))

@@ -1,6 +1,7 @@
 """thermaflow's collections, which lie beside the job collection of a jobflow store."""
 
 import sqlite3
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,6 +15,7 @@ from thermaflow.errors import InputError
 from thermaflow.storage.rows import SCHEMA_VERSION, build_row
 from thermaflow.storage.sqlite import SQLiteStore
 
+FORMAT_KEY = "format"  # of the record that describes the store itself
 STORE_ERRORS = (ConnectionFailure, OperationFailure, sqlite3.Error)
 
 # Each collection's indexed fields; the first is its unique key.
@@ -63,13 +65,18 @@ class ResultStore:
 
     def check_format(self) -> bool:
         """Refuse a later release's store. False if the store is new."""
-        marker = self.get("records", "format")
+        marker = self.get("records", FORMAT_KEY)
         if marker is not None and marker["schema_version"] > SCHEMA_VERSION:
             raise InputError(
                 f"the store has format {marker['schema_version']}, and this thermaflow reads up "
                 f"to {SCHEMA_VERSION}. Upgrade thermaflow"
             )
         return marker is not None
+
+    def identity(self) -> str | None:
+        """Tells this store from any other, whatever address it is reached by."""
+        marker = self.get("records", FORMAT_KEY)
+        return marker and marker["store_id"]
 
     def prepare(self) -> None:
         """Make the store ready for writing. jobflow creates no indexes of its own."""
@@ -85,7 +92,10 @@ class ResultStore:
             for field in RANGE_INDEXES:
                 self.collection("materials").ensure_index(field)
         if is_new:
-            self.put("records", {"key": "format", "schema_version": SCHEMA_VERSION})
+            self.put(
+                "records",
+                {"key": FORMAT_KEY, "schema_version": SCHEMA_VERSION, "store_id": uuid.uuid4().hex},
+            )
         self._prepared = True
 
     def get(self, name: str, key: str) -> dict[str, Any] | None:

@@ -165,7 +165,8 @@ class SQLiteStore(Store):
     def _attach(self, database: Database) -> None:
         self._database = database
         database.connection.execute(
-            f'CREATE TABLE IF NOT EXISTS "{self.collection_name}" (id INTEGER PRIMARY KEY, doc TEXT)'
+            f'CREATE TABLE IF NOT EXISTS "{self.collection_name}" '
+            f"(id INTEGER PRIMARY KEY, doc TEXT)"
         )
 
     def _matches(self, criteria: dict) -> Iterator[tuple[int, dict]]:
@@ -205,7 +206,8 @@ class SQLiteStore(Store):
 def _index_expression(field: str) -> str:
     # A list matches by any of its items, so lists share one marker and are checked one by one.
     path = f"doc, '$.{field}'"
-    return f"CASE json_type({path}) WHEN 'array' THEN x'00' ELSE json_extract({path}) END"
+    cases = f"WHEN 'array' THEN x'00' WHEN 'text' THEN json_extract({path})"
+    return f"CASE json_type({path}) {cases} END"
 
 
 def _projected(document: dict, properties: dict | list | None) -> dict:

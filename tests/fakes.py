@@ -1,0 +1,74 @@
+"""Calculators, engines and jobs for tests. Workers import them from this folder."""
+
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from ase.calculators.emt import EMT
+from jobflow import Response, job
+
+from thermaflow.engines.calculator import EmtEngine
+
+
+class Troublesome(EMT):
+    """EMT, except that Pt raises, Pd never converges, Au gives NaN and Ag kills its process."""
+
+    def calculate(self, atoms=None, *args, **kwargs):
+        super().calculate(atoms, *args, **kwargs)
+        symbols = set(self.atoms.symbols)
+        if (
+            self.atoms.get_volume() > 500
+            or Path(os.environ.get("TROUBLE_OVER", "/absent")).exists()
+        ):
+            return
+        if "Pt" in symbols:
+            raise RuntimeError("no platinum today")
+        if "Pd" in symbols:
+            self.results["stress"][:3] += 0.01 if self.results["stress"][0] > 0 else -0.01
+        if "Au" in symbols:
+            self.results["energy"] = float("nan")
+        if "Ag" in symbols:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Slow(EMT):
+    def calculate(self, *args, **kwargs):
+        time.sleep(0.01)
+        super().calculate(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class PretendDft(EmtEngine):
+    """EMT that is scheduled as DFT is: one stored job per calculation."""
+
+    fidelity: ClassVar[str] = "dft"
+
+
+@job
+def add(*numbers):
+    return sum(numbers)
+
+
+@job
+def count_down(number):
+    return Response(replace=count_down(number - 1)) if number else 100
+
+
+@job
+def append_to(path, text, delay=0.0):
+    time.sleep(delay)
+    with open(path, "a") as file:  # noqa: PTH123
+        file.write(text)
+
+
+@job
+def fail():
+    raise ValueError("as planned")
+
+
+@job
+def thread_count():
+    return int(os.environ["OMP_NUM_THREADS"])
