@@ -21,12 +21,18 @@ class Round(NamedTuple):
 
 ROUNDS = (Round(6, 0.35, 24), Round(20, 0.08, 8), Round(60, 0.02, 3))
 LOOSE_FORCE, LOOSE_STRESS = 0.01, 0.03  # eV/Å, GPa
+TIE = 1e-3  # eV per atom
 
 
 class Screened(NamedTuple):
     name: str
     atoms: Atoms
     energy: float  # eV per atom
+
+    @property
+    def rank(self) -> float:
+        """The energy, with near ties going to the smaller cell: fcc before its polytypes."""
+        return self.energy + TIE * (1 - 1 / len(self.atoms))
 
 
 def screen(
@@ -46,10 +52,24 @@ def screen(
                 continue
             energies[name] = energy = found.energy / len(found.atoms)
             ranked.append(Screened(name, found.atoms, energy))
-        ranked.sort(key=lambda each: each.energy)
+        ranked = _distinct(sorted(ranked, key=lambda each: each.rank))
         ranked = [each for each in ranked[:survivors] if each.energy <= ranked[0].energy + window]
         running = [(each.name, each.atoms) for each in ranked]
     return ranked, energies
+
+
+def _distinct(ranked: Sequence[Screened]) -> list[Screened]:
+    """Many candidates relax to the same crystal, and one of them is enough."""
+    kept: list[Screened] = []
+    for each in ranked:
+        if not any(
+            len(each.atoms) == len(other.atoms)
+            and abs(each.energy - other.energy) < TIE / 10
+            and abs(each.atoms.get_volume() / other.atoms.get_volume() - 1) < 0.003
+            for other in kept
+        ):
+            kept.append(each)
+    return kept
 
 
 def _lowest_within(steps: int, atoms: Atoms, engine: Engine) -> Evaluation:

@@ -1,0 +1,33 @@
+"""Whether a crystal that was made up from a prototype could exist."""
+
+from collections.abc import Mapping
+
+from scipy.optimize import linprog
+
+from thermaflow.engines.base import Engine
+from thermaflow.material import to_atoms
+from thermaflow.workflow.polymorphs.library import elemental_crystals, ground_states
+
+# eV per atom: room for a metastable crystal, and for the error of the potential.
+CREDIBLE_EXCESS = 0.15
+
+
+def excess_over_known_phases(counts: Mapping[str, int], energy: float, engine: Engine) -> float:
+    """How far `energy` lies above the best mix of other shipped crystals, in eV per atom.
+
+    For an element, the comparison is with its shipped crystal.
+    """
+    rivals = [
+        each
+        for each in elemental_crystals() + ground_states()
+        if each.counts.keys() <= counts.keys() and (len(counts) == 1 or each.counts != counts)
+    ]
+    if not rivals:
+        return -float("inf")
+    cells = [to_atoms(each.structure) for each in rivals]
+    mix = linprog(
+        [found.energy / len(found.atoms) for found in engine.evaluate(cells)],
+        A_eq=[[r.counts.get(s, 0) / sum(r.counts.values()) for r in rivals] for s in counts],
+        b_eq=[count / sum(counts.values()) for count in counts.values()],
+    )
+    return energy - mix.fun if mix.success else -float("inf")

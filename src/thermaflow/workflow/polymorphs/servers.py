@@ -1,0 +1,170 @@
+"""Candidate crystals from the Materials Project or an OPTIMADE server."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from ase import Atoms
+
+from thermaflow.errors import CalculationError, InputError
+from thermaflow.formats.structures import as_material
+from thermaflow.material import PlainStructure
+
+MATERIALS_PROJECT = "https://api.materialsproject.org"
+KEY_VARIABLE = "MP_API_KEY"
+PAGE_SIZE = 100
+MAX_PAGES = 50
+MAX_PAGE_BYTES = 50_000_000
+TIMEOUT = 30  # s
+RETRIES = 4
+BACKOFF = 0.5  # s; it doubles with each retry, unless the server sends Retry-After
+
+Counts = Mapping[str, int]  # the reduced composition
+
+
+class ServerError(CalculationError):
+    """It says nothing about the material, so the next run asks again."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, {"transient": True})
+
+
+def check_address(url: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise InputError(f"{url!r} is not an address that starts with https://")
+    if parts.username or parts.query:
+        raise InputError(
+            f"the address of {parts.hostname} is stored with the results, "
+            "so it must hold no password or query"
+        )
+
+
+def from_materials_project(url: str, counts: Counts) -> dict[str, PlainStructure]:
+    """By material id. The key comes from the environment, so that no job or record holds it."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not key:
+        raise ServerError(f"the Materials Project needs an API key; set {KEY_VARIABLE}")
+
+    def entries() -> Iterator[tuple[str, Any]]:
+        query = {"formula": _formula(counts), "_fields": "material_id,structure"}
+        seen = 0
+        for _ in range(MAX_PAGES):
+            paging = {"_sort_fields": "material_id", "_limit": PAGE_SIZE, "_skip": seen}
+            page = _get(f"{url.rstrip('/')}/materials/summary/", query | paging, {"X-API-KEY": key})
+            yield from ((each["material_id"], each.get("structure")) for each in page["data"])
+            seen += len(page["data"])
+            if not page["data"] or seen >= page["meta"]["total_doc"]:
+                return
+        raise ServerError(f"{url} has over {MAX_PAGES} pages for this formula, the limit")
+
+    return _usable(url, entries(), lambda structure: structure)
+
+
+def from_optimade(url: str, counts: Counts) -> dict[str, PlainStructure]:
+    """By the server's id. `url` is its base, with or without the /v1."""
+    base = url.rstrip("/").removesuffix("/structures")
+    base += "" if base.rpartition("/")[2].startswith("v1") else "/v1"
+
+    def entries() -> Iterator[tuple[str, Any]]:
+        address = f"{base}/structures"
+        query = {
+            "filter": f'chemical_formula_reduced="{_formula(counts)}"',
+            "response_fields": "lattice_vectors,cartesian_site_positions,species,"
+            "species_at_sites,dimension_types,structure_features",
+        }
+        for _ in range(MAX_PAGES):
+            page = _get(address, query, {})
+            yield from ((each["id"], each["attributes"]) for each in page["data"])
+            link = (page.get("links") or {}).get("next")
+            link = link.get("href") if isinstance(link, dict) else link
+            if not link or not page["data"]:
+                return
+            # Servers behind a proxy often give the wrong scheme, so keep ours.
+            following = urlsplit(urljoin(address, link))._replace(scheme=urlsplit(base).scheme)
+            if following.netloc.lower() != urlsplit(base).netloc.lower():
+                raise ServerError(f"{url} puts its next page on another host, {following.netloc}")
+            address, query = following.geturl(), {}
+        raise ServerError(f"{url} has over {MAX_PAGES} pages for this formula, the limit")
+
+    return _usable(url, entries(), _optimade_atoms)
+
+
+def _optimade_atoms(entry: Mapping[str, Any]) -> Atoms:
+    if entry.get("structure_features"):  # disorder, assemblies, implicit or attached atoms
+        raise InputError("it is not an ordered crystal")
+    symbols = {}
+    for species in entry["species"]:
+        [symbols[species["name"]]] = species["chemical_symbols"]
+    return Atoms(
+        [symbols[name] for name in entry["species_at_sites"]],
+        positions=entry["cartesian_site_positions"],
+        cell=entry["lattice_vectors"],
+        pbc=entry.get("dimension_types") or True,
+    )
+
+
+def _usable(
+    url: str, entries: Iterator[tuple[str, Any]], convert: Callable[[Any], Any]
+) -> dict[str, PlainStructure]:
+    """Databases also hold molecules, disordered crystals and entries with no positions."""
+    found = {}
+    try:
+        for name, entry in entries:
+            with suppress(ValueError, KeyError, TypeError):
+                if isinstance(given := convert(entry), Atoms | Mapping):
+                    found[str(name)] = as_material(given, "candidate").found
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ServerError(f"{url} does not answer as its API documents ({error!r})") from None
+    return found
+
+
+def _formula(counts: Counts) -> str:
+    return "".join(f"{symbol}{n if n > 1 else ''}" for symbol, n in sorted(counts.items()))
+
+
+def _get(url: str, query: Mapping[str, Any], headers: Mapping[str, str]) -> Any:
+    import requests
+    from urllib3.exceptions import HTTPError
+    from urllib3.util import Retry
+
+    host = urlsplit(url).netloc
+    busy = (429, 500, 502, 503, 504)
+    retry = Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=busy, raise_on_status=False)
+    with requests.Session() as session:
+        session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
+        try:
+            # A redirect would carry the API key wherever it points.
+            response = session.get(
+                url,
+                params=query,
+                headers=headers,
+                timeout=TIMEOUT,
+                stream=True,
+                allow_redirects=not headers,
+            )
+            body = response.raw.read(MAX_PAGE_BYTES, decode_content=True)
+        except (requests.RequestException, HTTPError) as error:
+            raise ServerError(f"{host} could not be reached ({type(error).__name__})") from None
+    try:
+        content = json.loads(body)
+    except ValueError:
+        content = None
+    if response.status_code != 200:
+        detail = _error_detail(content) or response.reason
+        for secret in headers.values():
+            detail = detail.replace(secret, "***")
+        raise ServerError(f"{host} answered {response.status_code}: {detail[:200]}")
+    if content is None:
+        raise ServerError(f"{host} did not answer with JSON of under {MAX_PAGE_BYTES // 10**6} MB")
+    return content
+
+
+def _error_detail(content: Any) -> str:
+    if isinstance(content, dict) and content.get("errors"):
+        content = content["errors"][0]
+    known = isinstance(content, dict) and (content.get("detail") or content.get("message"))
+    return str(known or "")
