@@ -16,3 +16,5 @@ EV_PER_A3_TO_GPA = ELECTRON_VOLT / ANGSTROM**3 / 1e9
 # From the square root of a dynamical-matrix eigenvalue, in eV/(Å² amu), to THz.
 SQRT_EIGENVALUE_TO_THZ = math.sqrt(ELECTRON_VOLT / AMU) / ANGSTROM / (2e12 * math.pi)
 COULOMB_EV_A = ELECTRON_VOLT / (4 * math.pi * VACUUM_PERMITTIVITY * ANGSTROM)  # e²/4πε₀
+BOHR = 0.529177210903  # Å
+HARTREE = COULOMB_EV_A / BOHR  # eV

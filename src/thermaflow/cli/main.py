@@ -19,6 +19,7 @@ COMMANDS = {
     "results": "show or query the stored results",
     "copy": "copy results from one store to another",
     "kappa": "conductivity from a folder of forces or force constants",
+    "export": "write a stored material's forces and constants as TDEP or phono3py files",
     "learn": "fit and validate a model on your own table",
     "suggest": "choose which rows of your table to measure next, by kriging",
     "predict": "predict with the shipped models",

@@ -55,6 +55,16 @@ class NumberLines:
         """The first `width` numbers of each of the next `count` lines, (count, width)."""
         return self.records(count, [width])
 
+    def table(self, width: int) -> np.ndarray:
+        """All remaining lines. One more column, such as an index, would shift the meaning."""
+        first = self._next
+        values = self.rows(self.remaining, width)
+        try:
+            self._parse_line(first, width + 1)
+        except InputError:
+            return values
+        raise self.error(f"more than {width} numbers; start a comment with #", first)
+
     def records(self, count: int, widths: list[int]) -> np.ndarray:
         """`count` records, each of one line per entry of `widths`, (count, sum(widths))."""
         start = self._advance(count * len(widths))

@@ -12,6 +12,7 @@ import numpy as np
 from thermaflow.errors import InputError
 from thermaflow.formats.number_lines import NumberLines, format_rows
 from thermaflow.formats.poscar import read_poscar, write_poscar
+from thermaflow.physics.phonons.dipole import ewald_parameter
 from thermaflow.physics.phonons.force_constants import (
     BornCharges,
     Cell,
@@ -20,15 +21,15 @@ from thermaflow.physics.phonons.force_constants import (
     Triplets,
 )
 from thermaflow.physics.tdep.force_set import ForceSet
-
+from thermaflow.physics.tdep.supercell import Supercell
+from thermaflow.units import BOHR
 
 UNIT_CELL = "infile.ucposcar"
 FORCES = "infile.forces"
 BORN = "infile.lotosplitting"
-# TDEP writes the first name and reads the second.
-PAIR_FILES = ("outfile.forceconstant", "infile.forceconstant")
+# TDEP reads the first name and writes the second.
+PAIR_FILES = ("infile.forceconstant", "outfile.forceconstant")
 _DIPOLE_SUBTRACTED = 3  # TDEP's polar correction type
-_BOHR = 0.529177210903  # Å
 
 
 def read_force_set(folder: Path | str) -> ForceSet:
@@ -36,6 +37,10 @@ def read_force_set(folder: Path | str) -> ForceSet:
     folder = Path(folder)
     cell = _wrapped(read_poscar(folder / UNIT_CELL))
     supercell = read_poscar(folder / "infile.ssposcar")
+    try:
+        Supercell(cell, supercell)
+    except InputError as error:
+        raise InputError(f"{folder}/infile.ssposcar does not match {UNIT_CELL}: {error}") from error
     atoms = len(supercell.numbers)
     count = temperature = None
     if (folder / "infile.meta").exists():
@@ -62,7 +67,7 @@ def _read_configurations(path: Path, atoms: int, count: int | None, source: str)
         raise InputError(
             f"{path}: {lines.remaining} lines do not make whole configurations of {atoms} atoms"
         )
-    return lines.rows(lines.remaining, 3).reshape(-1, atoms, 3)
+    return lines.table(3).reshape(-1, atoms, 3)
 
 
 def write_force_set(folder: Path | str, force_set: ForceSet) -> None:
@@ -115,7 +120,7 @@ def read_force_constants(folder: Path | str) -> ForceConstants:
     if not cell_path.exists() and (folder.resolve().parent / UNIT_CELL).exists():
         cell_path = folder.resolve().parent / UNIT_CELL
     cell = _wrapped(read_poscar(cell_path))
-    name = next((name for name in PAIR_FILES if (folder / name).exists()), PAIR_FILES[0])
+    name = next((name for name in PAIR_FILES if (folder / name).exists()), PAIR_FILES[1])
 
     lines = NumberLines(folder / name)
     homes, values = _read_clusters(lines, cell, [1, 3, 3, 3, 3])
@@ -169,11 +174,13 @@ def _read_polar_part(lines: NumberLines, atoms: int) -> BornCharges | None:
     if kind != _DIPOLE_SUBTRACTED:
         raise lines.error(f"polar correction type {kind} is not supported; use TDEP's default, 3")
     dielectric = _read_dielectric(lines)
-    lines.rows(1, 1)  # TDEP's Ewald parameter
+    ewald = lines.rows(1, 1)[0, 0] / BOHR
+    if not 0 < ewald < 20:
+        raise lines.error("the Ewald parameter is out of range")
     count = lines.integer("the number of irreducible charges", 1)
     irreducible = lines.rows(count, 1)[:, 0]
     charges = lines.rows(9 * atoms, count) @ irreducible
-    return BornCharges(charges.reshape(atoms, 3, 3), dielectric)
+    return BornCharges(charges.reshape(atoms, 3, 3), dielectric, ewald)
 
 
 def write_force_constants(folder: Path | str, constants: ForceConstants) -> None:
@@ -181,10 +188,10 @@ def write_force_constants(folder: Path | str, constants: ForceConstants) -> None
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     write_poscar(folder / UNIT_CELL, _wrapped(constants.cell))
-    (folder / PAIR_FILES[0]).write_text(
+    (folder / PAIR_FILES[1]).write_text(
         _format_clusters(constants.cell, constants.pairs) + _format_polar_part(constants)
     )
-    (folder / f"{PAIR_FILES[0]}_thirdorder").write_text(
+    (folder / f"{PAIR_FILES[1]}_thirdorder").write_text(
         _format_clusters(constants.cell, constants.triplets)
     )
 
@@ -214,9 +221,7 @@ def _format_polar_part(constants: ForceConstants) -> str:
     born = constants.born
     if born is None:
         return "0 # not polar\n"
-    # The Ewald parameter, per bohr, only moves work between TDEP's two sums.
-    ewald = np.sqrt(np.pi * np.trace(born.dielectric) / 3) * _BOHR
-    ewald /= abs(np.linalg.det(constants.cell.lattice)) ** (1 / 3)
+    ewald = ewald_parameter(born) * BOHR
     return (
         f"{_DIPOLE_SUBTRACTED} # polar: the blocks above exclude the dipole part\n"
         f"{format_rows(born.dielectric)}{ewald:.12f} # Ewald parameter\n"

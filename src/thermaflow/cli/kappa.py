@@ -1,0 +1,119 @@
+"""`thermaflow kappa`"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from thermaflow.cli.output import note, print_json, print_table
+from thermaflow.errors import InputError
+from thermaflow.formats import force_folders, tdep
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="FOLDER", help="TDEP or phono3py forces or force constants")
+    add("--mesh", type=int, nargs="+", metavar="N", help="N for N×N×N, or three numbers")
+    add("--temperature", type=float, nargs="+", metavar="T", help="in K (default: 300 500 700)")
+    add("--cutoffs", type=float, nargs=2, metavar=("RC2", "RC3"), help="fit with these, in Å")
+    add("--solver", choices=["rta", "iterative"], help="default: iterative")
+    add("--smearing", type=float, metavar="THZ", help="one Gaussian's standard deviation")
+    isotopes = parser.add_mutually_exclusive_group()
+    isotopes.add_argument("--no-isotopes", action="store_true", help="no isotope scattering")
+    isotopes.add_argument(
+        "--isotopes",
+        metavar="JSON",
+        help='fractions, \'{"Si": {"28": 0.5, "30": 0.5}}\', or mass variances, \'{"Si": 2e-4}\'',
+    )
+    add("--polar", action="store_true", help="use the folder's Born charges")
+    add("--tolerance", type=float, metavar="X", help="of the sampled sum (default 0.01; 0: full)")
+    add("--boundary", type=float, metavar="MICRONS", help="the grain size")
+    add("--seed", type=int, help="of the sampled sum")
+    add("--source", choices=list(force_folders.SOURCES), help="which files to read, if several")
+    add("--spectra", action="store_true", help="add dispersion, lifetimes and spectra to --json")
+    add("--write-tdep", type=Path, metavar="DIR", help="write the constants and forces there")
+    add("--write-phono3py", type=Path, metavar="DIR", help="the same, in phono3py's formats")
+
+
+def run(args: argparse.Namespace) -> int:
+    from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
+    from thermaflow.physics.tdep.uncertainty import configuration_error, summarise
+
+    settings = SolverSettings(**_solver_options(args))
+    targets = {"tdep": args.write_tdep, "phono3py": args.write_phono3py}
+    for target in filter(None, targets.values()):
+        force_folders.require_unused(target)
+    source = _choose_source(args)
+    cutoffs = tuple(args.cutoffs) if args.cutoffs else None
+    loaded = force_folders.load_folder(args.folder, source, cutoffs, args.polar)
+    for file_format, target in targets.items():
+        if target is not None:
+            force_folders.write_folder(target, file_format, loaded)
+
+    fit, polar = loaded.fit, loaded.constants.born is not None
+    if not polar and any((args.folder / name).exists() for name in (tdep.BORN, "BORN")):
+        note("The folder has Born charges; they are used only with --polar.")
+    if fit is not None:
+        note(
+            f"Fitted {fit.parameters} parameters within {fit.cutoffs[0]:.2f} and "
+            f"{fit.cutoffs[1]:.2f} Å; the residual is {fit.residual:.1%} of the forces."
+        )
+    found = solve_conductivity(loaded.constants, settings)
+    error = None if fit is None else configuration_error(fit, min(settings.temperatures))
+    result = summarise(found, error) | {
+        "source": source,
+        "polar": polar,
+        "cutoffs": fit and fit.cutoffs,
+        "fit_residual": fit and fit.residual,
+    }
+    if args.json:
+        print_json(result | (found.report() if args.spectra else {}))
+    else:
+        _print(result)
+    return 0
+
+
+def _solver_options(args: argparse.Namespace) -> dict[str, Any]:
+    if args.mesh and len(args.mesh) not in (1, 3):
+        raise InputError("--mesh takes one number or three")
+    try:
+        isotopes = json.loads(args.isotopes) if args.isotopes else not args.no_isotopes
+    except json.JSONDecodeError as error:
+        raise InputError(f"--isotopes is not JSON: {error}. Put names in double quotes") from None
+    options = {
+        "mesh": args.mesh and (args.mesh[0] if len(args.mesh) == 1 else tuple(args.mesh)),
+        "temperatures": args.temperature and tuple(args.temperature),
+        "solver": args.solver,
+        "smearing": args.smearing,
+        "isotopes": isotopes,
+        "boundary_length": args.boundary,
+        "tolerance": args.tolerance,
+        "seed": args.seed,
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _choose_source(args: argparse.Namespace) -> str:
+    found = force_folders.find_sources(args.folder)
+    fits = [name for name in found if name.endswith("forces")]
+    source = args.source or (fits[0] if args.cutoffs and fits else found[0])
+    if len(found) > 1 and not args.source:
+        note(f"The folder has {', '.join(found)}. Using {source}; --source chooses another.")
+    return source
+
+
+def _print(result: dict[str, Any]) -> None:
+    columns = {
+        "T (K)": result["temperatures"],
+        "κ": result["kappa"],
+        "± (95%)": result["kappa_error"],
+        "single-mode": result["kappa_single_mode"],
+        "coherent": result["kappa_coherent"],
+    }
+    for axis, name in enumerate(["κxx", "κyy", "κzz"]):
+        columns[name] = [tensor[axis][axis] for tensor in result["kappa_tensor"]]
+    print_table(list(columns), zip(*columns.values(), strict=True))
+    parts = result["kappa_error_parts"]
+    covered = ", ".join(name for name in parts if parts[name] is not None)
+    mesh = "×".join(map(str, result["mesh"]))
+    print(f"\nIn W/(m K), on a {mesh} mesh. The error covers: {covered}.")

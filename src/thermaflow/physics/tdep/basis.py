@@ -1,0 +1,100 @@
+"""The free parameters of one order of force constants, and the forces that each one makes."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from thermaflow.physics.tdep.clusters import Clusters, Orbit, SpaceGroup, find_clusters
+from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
+
+
+class Basis:
+    """Constants of one order within a cutoff, expanded in tensors that have the crystal's symmetry.
+
+    Clusters belong to the infinite crystal, so a triplet's cutoff covers its three real sides.
+    The cutoff must be under the supercell's reach, so that no two clusters are periodic images.
+    """
+
+    def __init__(self, supercell: Supercell, group: SpaceGroup, order: int, cutoff: float) -> None:
+        self._supercell, self._group, self.order = supercell, group, order
+        unit = supercell.unit
+        clusters = find_clusters(unit, order, cutoff)
+        orbits = [orbit for orbit in group.orbits(clusters) if orbit.tensors.size]
+        kept = np.sort(np.concatenate([np.zeros(0, int), *(orbit.members for orbit in orbits)]))
+        self.clusters = clusters[kept]
+        self._orbits = [Orbit(np.searchsorted(kept, o.members), o.tensors) for o in orbits]
+        edges = np.cumsum([0, *(orbit.tensors.shape[2] for orbit in orbits)])
+        self._columns = [slice(*span) for span in pairwise(edges)]
+        self.size = int(edges[-1])
+        self.cutoff = float(self.clusters.diameters(unit).max(initial=0))
+        self._terms = [self._force_terms(home) for home in range(len(unit.numbers))]
+
+    def blocks(self, parameters: np.ndarray) -> np.ndarray:
+        """The tensor of each cluster, (clusters, 3, ...)."""
+        blocks = np.empty((len(self.clusters), 3**self.order))
+        for orbit, columns in zip(self._orbits, self._columns, strict=True):
+            blocks[orbit.members] = orbit.tensors @ parameters[columns]
+        return blocks.reshape(-1, *(3,) * self.order)
+
+    def fill_design(self, home: int, displacements: np.ndarray, design: np.ndarray) -> None:
+        """Write the force that each parameter puts on the copies of one atom of the unit cell.
+
+        `displacements` is (supercell atoms, 3, configurations); `design`, which must start as
+        zeros, is (parameters, 3, unit cells × configurations).
+        """
+        neighbours, terms = self._terms[home]
+        samples = design.shape[2]
+        moves = displacements[neighbours].transpose(0, 2, 1, 3).reshape(-1, 3, samples)
+        for columns, others, weights in terms:
+            products = moves[others[:, 0]] if self.order > 1 else np.ones(samples)
+            if self.order == 3:
+                products = products[:, :, None] * moves[others[:, 1]][:, None]
+            design[columns] = (weights @ products.reshape(-1, samples)).reshape(-1, 3, samples)
+
+    def _force_terms(self, home: int) -> tuple[np.ndarray, list]:
+        """An atom's neighbours in each unit cell, and each orbit's weights on their products."""
+        clusters, supercell = self.clusters, self._supercell
+        ours = clusters.atoms[:, 0] == home
+        sites = np.dstack([clusters.atoms, clusters.shifts])[ours, 1:].reshape(-1, 4)
+        sites, inverse = np.unique(sites, axis=0, return_inverse=True)
+        others = np.zeros((len(clusters), self.order - 1), int)
+        others[ours] = inverse.reshape(others[ours].shape)
+        share = ours.astype(float)
+        if self.order == 3:  # F = −½ Φ u u, where swapping the two neighbours changes nothing
+            share *= (1 + np.sign(others[:, 1] - others[:, 0])) / 2
+        terms = []
+        for orbit, columns in zip(self._orbits, self._columns, strict=True):
+            used = share[orbit.members] > 0
+            if used.any():
+                members = orbit.members[used]
+                tensors = -share[members, None, None] * orbit.tensors[used]
+                count = tensors.shape[2]
+                weights = tensors.reshape(len(members), 3, -1, count).transpose(3, 1, 0, 2)
+                terms.append((columns, others[members], weights.reshape(3 * count, -1)))
+        return supercell.index(sites[:, :1], sites[:, None, 1:] + supercell.cell_shifts), terms
+
+    def constraints(self) -> np.ndarray:
+        """Orthonormal rows that every allowed set of parameters is perpendicular to."""
+        matrix = self._sum_rule()
+        values, vectors = np.linalg.eigh(matrix @ matrix.T)
+        independent = values > 1e-8
+        return (vectors[:, independent] / np.sqrt(values[independent])).T @ matrix
+
+    def _sum_rule(self) -> np.ndarray:
+        """Moving the whole crystal costs nothing: the sum over a cluster's last atom is zero."""
+        if self.order == 1:
+            return self._sums(np.zeros(len(self.clusters), int))
+        # Symmetry carries the rule from one head of an orbit to all the others.
+        heads = find_clusters(self._supercell.unit, self.order - 1, self.cutoff + SITE_TOLERANCE)
+        firsts = np.array([orbit.members[0] for orbit in self._group.orbits(heads)])
+        rules = heads[firsts].positions()
+        ours = Clusters(self.clusters.atoms[:, :-1], self.clusters.shifts[:, :-1])
+        return self._sums(np.array([rules.get(key, -1) for key in ours.table().tolist()], int))
+
+    def _sums(self, labels: np.ndarray) -> np.ndarray:
+        """Rows that add up the tensors of the clusters with each label; −1 leaves one out."""
+        sums = np.zeros((labels.max(initial=-1) + 1, 3**self.order, self.size))
+        for orbit, columns in zip(self._orbits, self._columns, strict=True):
+            used = labels[orbit.members] >= 0
+            np.add.at(sums[:, :, columns], labels[orbit.members[used]], orbit.tensors[used])
+        return sums.reshape(len(sums) * 3**self.order, self.size)

@@ -1,0 +1,99 @@
+"""Force constants as arrays over a supercell's atoms, the form that phono3py and symfc use.
+
+An array need not have a row for every atom: `homes` holds the atom that each row describes.
+"""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from thermaflow.errors import InputError
+from thermaflow.physics.phonons.dipole import dipole_supercell_constants
+from thermaflow.physics.phonons.force_constants import BornCharges, Pairs, Triplets
+from thermaflow.physics.tdep.clusters import Clusters
+from thermaflow.physics.tdep.supercell import Supercell
+
+
+def fold(supercell: Supercell, constants: Pairs | Triplets, homes: np.ndarray) -> np.ndarray:
+    """Sum over periodic images: (homes, atoms, 3, 3) or (homes, atoms, atoms, 3, 3, 3)."""
+    others = constants.atoms.shape[1] - 1
+    shifts = constants.shifts.reshape(-1, others, 3)
+    dense = np.zeros((len(homes), *(len(supercell.atoms),) * others, *(3,) * (others + 1)))
+    for row, home in zip(dense, homes, strict=True):
+        ours = constants.atoms[:, 0] == supercell.atoms[home]
+        indices = supercell.index(constants.atoms[ours, 1:], shifts[ours] + supercell.shifts[home])
+        np.add.at(row, tuple(indices.T), constants.blocks[ours])
+    return dense
+
+
+def dipole_part(supercell: Supercell, born: BornCharges | None) -> np.ndarray:
+    """The constants that a polar crystal's pairs leave out, (atoms, atoms, 3, 3)."""
+    if born is None:
+        return np.zeros((len(supercell.atoms), len(supercell.atoms), 3, 3))
+    return dipole_supercell_constants(supercell.unit, born, supercell.cell)
+
+
+def unfold_pairs(
+    supercell: Supercell, dense: np.ndarray, homes: np.ndarray, born: BornCharges | None
+) -> Pairs:
+    """Share each block among the pair's nearest images, after taking off the dipole part."""
+    if born is not None:
+        dense = dense - dipole_part(supercell, born)[homes]
+    clusters, blocks = _unfold(supercell, dense, homes)
+    return Pairs(clusters.atoms, clusters.shifts[:, 1], blocks)
+
+
+def unfold_triplets(supercell: Supercell, dense: np.ndarray, homes: np.ndarray) -> Triplets:
+    """Share each block among the images nearest to each of its atoms in turn, as phono3py does."""
+    clusters, blocks = _unfold(supercell, dense, homes)
+    return Triplets(clusters.atoms, clusters.shifts[:, 1:], blocks)
+
+
+def _row_of(supercell: Supercell, dense: np.ndarray, homes: np.ndarray, atom: int) -> np.ndarray:
+    """One atom's row, from that of any atom which a translation of the crystal takes it to."""
+    cell = supercell.cell
+    for index in np.argsort(supercell.atoms[homes] != supercell.atoms[atom], kind="stable"):
+        positions = cell.positions + cell.positions[homes[index]] - cell.positions[atom]
+        try:
+            moved = Supercell(supercell.unit, replace(cell, positions=positions))
+        except InputError:
+            continue
+        images = supercell.index(moved.atoms, moved.shifts)
+        return dense[index][np.ix_(*[images] * (dense.ndim // 2 - 1))]
+    raise InputError(f"the constants have no row for atom {atom + 1} of the supercell")
+
+
+def _unfold(
+    supercell: Supercell, dense: np.ndarray, homes: np.ndarray
+) -> tuple[Clusters, np.ndarray]:
+    unit, order = supercell.unit, dense.ndim // 2
+    places = (unit.positions[supercell.atoms] + supercell.shifts) @ unit.lattice
+    parts = []
+    for home in supercell.homes:
+        row = _row_of(supercell, dense, homes, home)
+        owners, vectors = supercell.nearest_images(places - places[home])
+        shares = 1 / np.bincount(owners)[owners]
+        atom, atoms = supercell.atoms[home], supercell.atoms[owners]
+        shifts = (
+            vectors @ np.linalg.inv(unit.lattice) + unit.positions[atom] - unit.positions[atoms]
+        )
+        present = np.abs(row).reshape(*row.shape[: order - 1], -1).max(axis=-1) > 1e-12
+        chosen = np.argwhere(present[np.ix_(*[owners] * (order - 1))])
+        weights = shares[chosen].prod(axis=1).reshape(-1, *(1,) * order)
+        parts.append(
+            (
+                np.insert(atoms[chosen], 0, atom, axis=1),
+                np.insert(np.rint(shifts).astype(np.int64)[chosen], 0, 0, axis=1),
+                row[tuple(owners[chosen].T)] * weights,
+            )
+        )
+    atoms, shifts, blocks = map(np.concatenate, zip(*parts, strict=True))
+    orders = np.array(list(itertools.permutations(range(order))))
+    shifts = shifts[:, orders].reshape(-1, order, 3)
+    every = Clusters(atoms[:, orders].reshape(-1, order), shifts - shifts[:, :1])
+    _, firsts, inverse = np.unique(every.table(), return_index=True, return_inverse=True)
+    merged = np.zeros((len(firsts), *(3,) * order))
+    for permutation, targets in zip(orders, inverse.reshape(-1, len(orders)).T, strict=True):
+        merged[targets] += blocks.transpose(0, *(permutation + 1)) / len(orders)
+    return every[firsts], merged

@@ -1,0 +1,172 @@
+"""The least-squares fit of force constants to forces, under symmetry and sum rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from thermaflow.errors import InputError
+from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Pairs, Triplets
+from thermaflow.physics.tdep.basis import Basis
+from thermaflow.physics.tdep.clusters import SpaceGroup
+from thermaflow.physics.tdep.supercell import Supercell
+
+MAX_GROUPS = 10
+_CHUNK_VALUES = 4_000_000  # of the design matrix, held at one time
+
+
+class TooFewConfigurationsError(InputError):
+    """The forces do not determine the constants."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Fitted constants, and what is needed to judge them."""
+
+    constants: ForceConstants
+    cutoffs: tuple[float, float]  # Å, the longest pair and the longest side of a triplet
+    parameters: int  # free ones
+    residuals: np.ndarray  # (configurations,), RMS misfit over the RMS of all forces
+    # Each is moved by the pull of one group of configurations. The squares of the changes that
+    # they make in any smooth result add up to its variance.
+    replicates: list[ForceConstants]
+
+    @property
+    def residual(self) -> float:
+        return float(np.sqrt(np.mean(self.residuals**2)))
+
+
+class ForceModel:
+    """F = F₀ − Φu − ½Ψuu on one supercell. Build it once and fit it many times."""
+
+    def __init__(
+        self,
+        supercell: Supercell,
+        pairs: Basis,
+        triplets: Basis,
+        group: SpaceGroup,
+        born: BornCharges | None = None,
+    ) -> None:
+        self.supercell, self.pairs, self.triplets, self.born = supercell, pairs, triplets, born
+        self._group = group
+        # F₀ keeps a force on the ideal sites from leaking into the third order.
+        self._bases = [Basis(supercell, group, 1, 0), pairs, triplets]
+        self._edges = np.cumsum([0, *(basis.size for basis in self._bases)])
+        self._constraints = linalg.block_diag(*(basis.constraints() for basis in self._bases))
+        self.parameters = int(self._edges[-1]) - len(self._constraints)
+        self.dipoles = None  # (3 × atoms, 3 × atoms), eV/Å²
+        if born is not None:
+            from thermaflow.physics.phonons.dipole import dipole_supercell_constants
+
+            blocks = dipole_supercell_constants(supercell.unit, born, supercell.cell)
+            self.dipoles = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
+
+    def harmonic(self) -> "ForceModel":
+        """The same model without the third order."""
+        none = Basis(self.supercell, self._group, 3, 0)
+        return ForceModel(self.supercell, self.pairs, none, self._group, self.born)
+
+    def samples_needed(self, equations_per_parameter: float) -> int:
+        """How many configurations, or ± pairs of them, give that many equations."""
+        equations = 3 * len(self.supercell.atoms) - 3
+        return int(np.ceil(equations_per_parameter * self.parameters / equations))
+
+    def fit(self, displacements: np.ndarray, forces: np.ndarray) -> Fit:
+        """Fit to displacements (Å) and forces (eV/Å), each (configurations, atoms, 3)."""
+        scale = np.mean(forces**2) * forces[0].size
+        if self.dipoles is not None:
+            flat = displacements.reshape(len(forces), -1)
+            forces = forces + (flat @ self.dipoles).reshape(forces.shape)
+        size = self._edges[-1]
+        gram, moments = np.zeros((size, size), order="F"), np.zeros(size)
+        for _, design, target in self._equations(displacements, forces):
+            gram = linalg.blas.dsyrk(1, design.T, 1, gram, trans=1, overwrite_c=True)
+            moments += design @ target
+        solver = _ConstrainedSolver(gram, self._constraints, self._edges)
+        best = solver.solve(moments)
+
+        samples = sample_labels(displacements)
+        count = samples[-1] + 1
+        groups = min(count, MAX_GROUPS)
+        # Neighbours go in one group, since the steps of a trajectory are correlated.
+        membership = np.eye(groups)[samples * groups // count]
+        squares, pulls = np.zeros(len(forces)), np.zeros((size, groups))
+        for owners, design, target in self._equations(displacements, forces):
+            misfit = target - best @ design
+            squares += np.bincount(owners, misfit**2, len(forces))
+            pulls += design @ (misfit[:, None] * membership[owners])
+        # A fit follows its own noise, so the misfits understate it.
+        spare = (1 - 1 / groups) * (1 - self.parameters / (count * forces[0].size))
+        steps = solver.solve(pulls).T / np.sqrt(spare) if spare > 0 else []
+        return Fit(
+            constants=self._constants(best),
+            cutoffs=(self.pairs.cutoff, self.triplets.cutoff),
+            parameters=self.parameters,
+            residuals=np.sqrt(squares / scale),
+            replicates=[self._constants(best + step) for step in steps],
+        )
+
+    def _equations(
+        self, displacements: np.ndarray, forces: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Chunks of equations: their configurations, design (parameters, equations) and forces."""
+        supercell, size = self.supercell, self._edges[-1]
+        step = max(_CHUNK_VALUES // (3 * supercell.size * size), 1)
+        for start in range(0, len(forces), step):
+            chosen = np.arange(start, min(start + step, len(forces)))
+            moves = np.ascontiguousarray(displacements[chosen].transpose(1, 2, 0))
+            for home in range(len(supercell.unit.numbers)):
+                design = np.zeros((size, 3, supercell.size * len(chosen)))
+                for basis, rows in zip(
+                    self._bases, np.split(design, self._edges[1:-1]), strict=True
+                ):
+                    basis.fill_design(home, moves, rows)
+                copies = supercell.index(np.array(home), supercell.cell_shifts)
+                target = forces[chosen][:, copies].T.ravel()
+                yield np.tile(chosen, 3 * supercell.size), design.reshape(size, -1), target
+
+    def _constants(self, parameters: np.ndarray) -> ForceConstants:
+        _, second, third = np.split(parameters, self._edges[1:-1])
+        pairs, triplets = self.pairs.clusters, self.triplets.clusters
+        return ForceConstants(
+            self.supercell.unit,
+            Pairs(pairs.atoms, pairs.shifts[:, 1], self.pairs.blocks(second)),
+            Triplets(triplets.atoms, triplets.shifts[:, 1:], self.triplets.blocks(third)),
+            self.born,
+        )
+
+
+def sample_labels(displacements: np.ndarray) -> np.ndarray:
+    """Number the independent samples: a configuration and its mirror image right after are one."""
+    sums = np.abs(displacements[1:] + displacements[:-1]).max(axis=(1, 2), initial=0)
+    mirrored = sums < 1e-3 * np.abs(displacements).max()
+    return np.concatenate([[0], np.cumsum(~mirrored)])
+
+
+class _ConstrainedSolver:
+    """Solves G x = b among the x that are perpendicular to some orthonormal rows."""
+
+    def __init__(self, gram: np.ndarray, rows: np.ndarray, edges: np.ndarray) -> None:
+        """Only the upper triangle of `gram` is read, and it is overwritten."""
+        # A penalty on the forbidden directions leaves the answer alone and makes G invertible.
+        orders = [part for part in np.split(gram.diagonal(), edges[1:-1]) if len(part)]
+        typical = np.concatenate([np.full(len(part), part.mean()) for part in orders])
+        if len(rows):
+            penalty = (rows * np.sqrt(typical)).T
+            gram = linalg.blas.dsyrk(1, penalty, 1, gram, overwrite_c=True)
+        self._factor, failed = linalg.lapack.dpotrf(gram, overwrite_a=True)
+        if failed or (self._factor.diagonal() ** 2 < 1e-9 * typical).any():
+            raise TooFewConfigurationsError(
+                "the displacements do not determine every force constant within the cutoffs"
+            )
+        self._rows = rows
+        self._responses = self._free(rows.T)
+        self._coupling = rows @ self._responses
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        free = self._free(right)
+        return free - self._responses @ np.linalg.solve(self._coupling, self._rows @ free)
+
+    def _free(self, right: np.ndarray) -> np.ndarray:
+        return linalg.cho_solve((self._factor, False), right, check_finite=False)

@@ -1,0 +1,214 @@
+"""From a crystal to its temperature-dependent force constants: draw, evaluate, fit, repeat."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+
+from thermaflow.errors import CalculationError, InputError, UnconvergedError, UnstableError
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell
+from thermaflow.physics.phonons.harmonic import require_stable
+from thermaflow.physics.tdep.cutoffs import build_model
+from thermaflow.physics.tdep.dense import fold
+from thermaflow.physics.tdep.fit import Fit, ForceModel
+from thermaflow.physics.tdep.force_set import ForceSet
+from thermaflow.physics.tdep.sampling import Sampler
+from thermaflow.physics.tdep.settings import MAX_SUPERCELL_ATOMS, SamplingSettings
+from thermaflow.physics.tdep.supercell import Supercell, choose_supercell
+from thermaflow.physics.tdep.uncertainty import configuration_error
+from thermaflow.records import Evaluation
+
+Evaluate = Callable[[list[Atoms]], list[Evaluation]]
+
+# The samples are self-consistent once their mean squares are this near to those of their fit.
+CONSISTENCY = 0.06
+MAX_ROUNDS = 12
+EQUATIONS_PER_PARAMETER = 3
+# Forces this many times the median of their batch come from a hole in the potential.
+OUTLIER_FORCES = 4.0
+
+
+@dataclass(frozen=True)
+class SampledConstants:
+    """The outcome of the loop."""
+
+    fit: Fit
+    force_set: ForceSet  # the configurations that were fitted
+    error: float  # the 95% half-width that they leave in κ, as a fraction of it
+    evaluated: int  # all configurations, the discarded ones too
+    rejected: int  # those whose forces were unphysical
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One configuration, or one ± pair."""
+
+    displacements: np.ndarray  # (1 or 2, atoms, 3)
+    forces: np.ndarray
+    spread: np.ndarray  # of the ensemble that it was drawn from
+
+
+def sample_force_constants(
+    primitive: Atoms,
+    debye_temperature: float | None,
+    settings: SamplingSettings,
+    evaluate: Evaluate,
+    born: BornCharges | None = None,
+) -> SampledConstants:
+    """Fit the constants of a relaxed crystal, calling `evaluate` on a few batches of supercells.
+
+    The cells that are asked for depend only on the arguments and on the earlier answers.
+    """
+    unit = Cell(primitive.cell.array, primitive.get_scaled_positions(wrap=False), primitive.numbers)
+    model = build_model(_supercell(unit, settings), settings.cutoffs, born)
+    return _Loop(model, settings, evaluate).run(debye_temperature)
+
+
+def _supercell(unit: Cell, settings: SamplingSettings) -> Supercell:
+    given = np.array(settings.supercell)
+    matrix = np.diag(given) if given.ndim == 1 else given
+    atoms = int(given) if given.ndim == 0 else round(np.linalg.det(matrix)) * len(unit.numbers)
+    if atoms > MAX_SUPERCELL_ATOMS:
+        raise InputError(f"a supercell of {atoms} atoms passes the limit of {MAX_SUPERCELL_ATOMS}")
+    return choose_supercell(unit, atoms) if given.ndim == 0 else Supercell.from_matrix(unit, matrix)
+
+
+class _Loop:
+    def __init__(self, model: ForceModel, settings: SamplingSettings, evaluate: Evaluate) -> None:
+        self.model, self.settings, self.evaluate = model, settings, evaluate
+        self.sampler = Sampler(model.supercell, settings.temperature)
+        self.signs = np.array([1, -1] if settings.mirror_pairs else [1])
+        self.evaluated = self.rejected = 0
+
+    def run(self, debye_temperature: float | None) -> SampledConstants:
+        settings, model = self.settings, self.model
+        wanted = max(
+            math.ceil(settings.configurations / len(self.signs)),
+            model.samples_needed(EQUATIONS_PER_PARAMETER),
+        )
+        constants = self.sampler.debye_springs(debye_temperature)
+        samples: list[_Sample] = []
+        if settings.self_consistent:
+            samples, constants = self._settle(constants, wanted)
+        amplitudes = self.sampler.amplitudes(constants)
+        was_unstable = False
+        while True:
+            while len(samples) < wanted:
+                samples += self._batch(amplitudes, wanted - len(samples))
+            fit = model.fit(*_stack(samples))
+            try:
+                require_stable(model.supercell.unit, fit.constants.pairs, model.born)
+                error = configuration_error(fit, settings.temperature)
+            except UnstableError:
+                # Noise can tip a soft mode over, so it gets one more chance.
+                if was_unstable or settings.error_target is None or self._room() < len(samples):
+                    raise
+                was_unstable, wanted = True, 2 * len(samples)
+            else:
+                if settings.error_target is None or error <= settings.error_target:
+                    break
+                wanted = len(samples) + self._more(len(samples), error, settings.error_target)
+            if settings.self_consistent:
+                amplitudes = self.sampler.amplitudes(self._dense(fit))
+        supercell = model.supercell
+        force_set = ForceSet(supercell.unit, supercell.cell, *_stack(samples), settings.temperature)
+        return SampledConstants(fit, force_set, error, self.evaluated, self.rejected)
+
+    def _settle(self, constants: np.ndarray, wanted: int) -> tuple[list[_Sample], np.ndarray]:
+        """Iterate the second order until it reproduces the ensemble that it was fitted to."""
+        harmonic, sampler = self.model.harmonic(), self.sampler
+        fewest = harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
+        # Only the size of the Debye model's samples is right, so they are not kept.
+        first = self._batch(sampler.amplitudes(constants), fewest)
+        constants = self._dense(harmonic.fit(*_stack(first)))
+        amplitudes = sampler.amplitudes(constants)
+        samples: list[_Sample] = []
+        for round_ in range(MAX_ROUNDS):
+            count = max(fewest, min(wanted // 3, 2)) + round_ // 2
+            batch = self._batch(amplitudes, count)
+            samples += batch
+            fit = harmonic.fit(*_stack(samples))
+            fitted = self._dense(fit)
+            amplitudes = sampler.amplitudes(fitted)
+            target = sampler.spread(amplitudes)
+            if _mismatch(samples, target) < CONSISTENCY:
+                sampler.require_solid(amplitudes)
+                return samples, fitted
+            samples = [s for s in samples if _mismatch([s], target) < 3 * CONSISTENCY]
+            # Wide samples stiffen the fit, which then draws narrow ones; halfway damps that.
+            constants = (constants + fitted) / 2
+            amplitudes = sampler.amplitudes(constants)
+        require_stable(self.model.supercell.unit, fit.constants.pairs, self.model.born)
+        sampler.require_solid(amplitudes)
+        raise UnconvergedError(f"the sampling is not self-consistent after {MAX_ROUNDS} rounds")
+
+    def _room(self) -> int:
+        return (self.settings.max_configurations - self.evaluated) // len(self.signs)
+
+    def _more(self, count: int, error: float, target: float) -> int:
+        if self._room() < 1:
+            raise UnconvergedError(
+                f"{self.evaluated} configurations leave an error of {error:.1%} in the "
+                f"conductivity; raise max_configurations or error_target ({target:g})"
+            )
+        # A few samples give a rough error, so the set grows by a half at least, threefold at most.
+        growth = np.clip((error / target) ** 2, 1.5, 3)
+        return min(math.ceil(count * growth) - count, self._room())
+
+    def _batch(self, amplitudes: np.ndarray, count: int) -> list[_Sample]:
+        if count > self._room():
+            raise UnconvergedError(
+                f"the fit needs more than max_configurations ({self.settings.max_configurations})"
+            )
+        cell = self.model.supercell.cell
+        ideal = cell.positions @ cell.lattice
+        rng = np.random.default_rng([self.settings.seed, self.evaluated])
+        draws = [self.sampler.draw(amplitudes, rng) for _ in range(count)]
+        answers = self.evaluate(
+            [
+                Atoms(cell.numbers, ideal + sign * moves, cell=cell.lattice, pbc=True)
+                for moves, _ in draws
+                for sign in self.signs
+            ]
+        )
+        self.evaluated += len(answers)
+        shape = (count, len(self.signs), -1, 3)
+        steps = np.array([a.atoms.get_scaled_positions(wrap=False) for a in answers])
+        steps -= cell.positions
+        displacements = ((steps - np.rint(steps)) @ cell.lattice).reshape(shape)
+        forces = np.array([answer.forces for answer in answers], dtype=float).reshape(shape)
+        sizes = np.nan_to_num(np.sqrt(np.mean(forces**2, axis=(2, 3))), nan=np.inf)
+        sound = np.isfinite(forces).all(axis=(1, 2, 3))
+        sound &= sizes.max(axis=1) <= OUTLIER_FORCES * np.median(sizes.min(axis=1))
+        self.rejected += len(self.signs) * int(np.sum(~sound))
+        if self.rejected > 4 + self.evaluated // 3:
+            raise CalculationError(
+                f"the engine gave unphysical forces for {self.rejected} of {self.evaluated} "
+                "thermal configurations"
+            )
+        spread = self.sampler.spread(amplitudes)
+        kept = [
+            _Sample(displacements[i], forces[i], spread * draws[i][1] ** 2)
+            for i in np.flatnonzero(sound)
+        ]
+        return kept if sound.all() else kept + self._batch(amplitudes, count - len(kept))
+
+    def _dense(self, fit: Fit) -> np.ndarray:
+        supercell, dipoles = self.model.supercell, self.model.dipoles
+        blocks = fold(supercell, fit.constants.pairs, np.arange(len(supercell.atoms)))
+        matrix = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
+        return matrix if dipoles is None else matrix + dipoles
+
+
+def _stack(samples: list[_Sample]) -> tuple[np.ndarray, np.ndarray]:
+    return (
+        np.concatenate([sample.displacements for sample in samples]),
+        np.concatenate([sample.forces for sample in samples]),
+    )
+
+
+def _mismatch(samples: list[_Sample], target: np.ndarray) -> float:
+    drawn = np.mean([sample.spread for sample in samples], axis=0)
+    return float(np.sqrt(np.mean(np.log(drawn / target) ** 2)))

@@ -1,0 +1,70 @@
+"""How forces are sampled and fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thermaflow.errors import InputError
+
+MAX_SUPERCELL_ATOMS = 2000
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    # Tranås, Løvvik, Tomic and Berland, Comput. Mater. Sci. 202, 110938.
+    "paper": {
+        "supercell": (3, 3, 3),
+        "cutoffs": (7.0, 6.1),
+        "configurations": 50,
+        "mirror_pairs": False,
+        "self_consistent": False,
+        "error_target": None,
+    },
+}
+
+
+@dataclass(frozen=True)
+class SamplingSettings:
+    """Everything that decides the force constants, apart from the crystal and the engine."""
+
+    temperature: float = 300.0  # K
+    # A number of atoms not to exceed, three multiples of the primitive cell, or a 3×3 matrix.
+    supercell: int | Sequence[int] | Sequence[Sequence[int]] = 200
+    cutoffs: tuple[float, float] | None = None  # Å, pairs and triplets; None is by geometry
+    configurations: int = 12  # the fewest that are fitted
+    max_configurations: int = 600  # the most that are computed
+    # The 95% half-width that the configurations may leave in κ, as a fraction of it.
+    error_target: float | None = 0.03
+    mirror_pairs: bool = True  # follow each displacement u with −u
+    self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        shape = np.shape(self.supercell)
+        checks = {
+            "temperature": (0 < self.temperature <= 10_000, "above 0 and at most 10000 K"),
+            "supercell": (
+                np.min(self.supercell) >= 1
+                if shape in [(), (3,)]
+                else shape == (3, 3) and np.linalg.det(np.array(self.supercell)) > 0.5,
+                "a number of atoms, three positive multiples or a right-handed 3×3 matrix",
+            ),
+            "cutoffs": (
+                self.cutoffs is None or (len(self.cutoffs) == 2 and min(self.cutoffs) > 0),
+                "two positive lengths",
+            ),
+            "configurations": (self.configurations >= 4, "at least 4"),
+            "max_configurations": (
+                self.configurations <= self.max_configurations <= 10_000,
+                f"from configurations ({self.configurations}) to 10000",
+            ),
+            "error_target": (
+                self.error_target is None or 0 < self.error_target < 1,
+                "a fraction between 0 and 1",
+            ),
+            "seed": (self.seed >= 0, "zero or more"),
+        }
+        for name, (valid, expected) in checks.items():
+            if not valid:
+                raise InputError(f"{name} must be {expected}, not {getattr(self, name)!r}")

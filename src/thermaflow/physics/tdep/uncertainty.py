@@ -1,0 +1,55 @@
+"""The error that a finite set of configurations leaves in the conductivity."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thermaflow.physics.phonons.conductivity import (
+    Conductivity,
+    SolverSettings,
+    default_mesh,
+    solve_conductivity,
+)
+
+if TYPE_CHECKING:
+    from thermaflow.physics.tdep.fit import Fit
+
+# The 97.5% points of Student's t with 1 to 9 degrees of freedom.
+_STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
+COARSE_DENSITY = 0.05
+
+
+def configuration_error(fit: "Fit", temperature: float) -> float:
+    """The half-width of a 95% interval, as a fraction of κ, from a jackknife on a coarse mesh."""
+    settings = SolverSettings(
+        mesh=default_mesh(fit.constants.cell, density=COARSE_DENSITY),
+        temperatures=(temperature,),
+        solver="rta",
+    )
+    first = solve_conductivity(fit.constants, settings, estimate_mesh_error=False)
+    kappas = [
+        solve_conductivity(replicate, settings, estimate_mesh_error=False, like=first).kappa[0]
+        for replicate in fit.replicates
+    ]
+    deviation = np.linalg.norm(np.array(kappas) / first.kappa[0] - 1)
+    return float(_STUDENT[len(kappas) - 2] * deviation)
+
+
+def summarise(found: Conductivity, relative_error: float | None) -> dict[str, Any]:
+    """Plain values, with the three independent errors added in quadrature."""
+    parts = {
+        "configurations": None if relative_error is None else relative_error * found.kappa,
+        "sampling": found.sampling_error,
+        "mesh": found.mesh_error,
+    }
+    total = np.linalg.norm([part for part in parts.values() if part is not None], axis=0)
+    return {
+        "temperatures": found.temperatures.tolist(),
+        "kappa": found.kappa.tolist(),
+        "kappa_error": total.tolist(),
+        "kappa_single_mode": found.kappa_single_mode.tolist(),
+        "kappa_coherent": found.kappa_coherent.tolist(),
+        "kappa_tensor": found.kappa_tensor.tolist(),
+        "kappa_error_parts": {k: None if v is None else v.tolist() for k, v in parts.items()},
+        "mesh": list(found.mesh),
+    }

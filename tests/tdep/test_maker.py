@@ -1,0 +1,83 @@
+import json
+
+import pytest
+from jobflow import JobStore, run_locally
+from maggma.stores import MemoryStore
+from monty.json import MontyDecoder, MontyEncoder
+
+from thermaflow import api
+from thermaflow.cli.main import main
+from thermaflow.errors import InputError
+from thermaflow.properties.conductivity import ConductivityMaker
+
+QUICK = {"mesh": 7, "sampling": {"supercell": 32, "configurations": 6, "error_target": None}}
+
+
+def campaign(materials, **settings):
+    return {
+        "materials": materials,
+        "engine": "emt",
+        "properties": ["conductivity"],
+        "settings": {"conductivity": QUICK | settings},
+    }
+
+
+def test_a_new_mesh_repeats_no_forces_and_the_export_gives_the_stored_value(tmp_path, capsys):
+    first = api.run(campaign(["fcc:Cu"]), out=tmp_path, workers=1)
+    [row] = first.rows
+    assert (row["status"], row["temperatures"]) == ("ok", [300, 500, 700])
+    assert row["kappa"][0] / row["kappa"][2] == pytest.approx(7 / 3, rel=0.1)
+    assert first.store.get_blob(row["properties"]["conductivity"]["key"])["dispersion"]
+
+    second = api.run(campaign(["fcc:Cu"], mesh=9, temperatures=[400]), out=tmp_path, workers=1)
+    assert (first.jobs_run, second.jobs_run) == (3, 1)
+
+    assert main(["export", str(tmp_path), "--material", "Cu", "--to", str(tmp_path / "Cu")]) == 0
+    for source in ("tdep-constants", "tdep-forces"):
+        words = ["--mesh", "9", "--temperature", "400", "--source", source, "--json"]
+        assert main(["kappa", str(tmp_path / "Cu"), *words]) == 0
+        found = json.loads(capsys.readouterr().out)
+        assert found["kappa"] == pytest.approx(second.rows[0]["kappa"], rel=1e-3)
+    assert main(["export", str(tmp_path), "--material", "Ag", "--to", str(tmp_path / "Ag")]) == 2
+
+
+def test_an_unstable_crystal_has_a_reason_and_no_number(tmp_path):
+    [row] = api.run(campaign(["diamond:Cu"]), out=tmp_path, workers=1).rows
+    assert (row["status"], row["kappa"]) == ("unstable", None)
+    assert "THz at q" in row["reason"]
+
+
+def test_a_serialised_maker_runs_alone_with_given_born_charges():
+    charges = {"CuAu": {"dielectric": 20, "charges": {"Cu": 0.5, "Au": -0.5}}}
+    settings = QUICK | {"sampling": QUICK["sampling"] | {"supercell": [3, 3, 3]}}
+    maker = ConductivityMaker(
+        engine="emt", born_charges=charges, isotopes={"Cu": {63: 1.0}}, **settings
+    )
+    flow = maker.make("cesium-chloride:CuAu")
+    flow = json.loads(json.dumps(flow, cls=MontyEncoder), cls=MontyDecoder)
+    responses = run_locally(flow, store=JobStore(MemoryStore()), ensure_success=True, log=False)
+    record = responses[flow.output.uuid][1].output
+    assert (record["status"], record["reason"]) == ("ok", None)
+    assert record["values"]["polar"] is True
+
+
+def test_the_paper_preset_is_the_papers_protocol(tmp_path):
+    [row] = api.run(campaign(["fcc:Cu"], preset="paper", sampling={}), out=tmp_path, workers=1).rows
+    assert (row["configurations"], row["supercell_atoms"]) == (50, 27)
+    assert row["cutoffs"] == pytest.approx([3.59, 3.59], abs=0.01)
+    assert ConductivityMaker(preset="paper").mesh == 35
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"sampling": {"temprature": 3}}, "temperature"),
+        ({"sampling": {"configurations": "many"}}, "many"),
+        ({"sampling": {"temperature": -1}}, "temperature"),
+        ({"mesh": 0}, "mesh"),
+        ({"preset": "best"}, "preset"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_runs(settings, name):
+    with pytest.raises(InputError, match=name):
+        ConductivityMaker(engine="emt", **settings)
