@@ -1,0 +1,1 @@
+"""Choosing the cells that anchor a potential to DFT."""

@@ -1,0 +1,60 @@
+"""The small displaced and strained cells on which DFT is run."""
+
+import itertools
+import zlib
+
+import numpy as np
+from ase import Atoms
+from ase.build import make_supercell
+from ase.geometry import minkowski_reduce
+
+from thermaflow.physics.geometry import find_bonds
+
+DISPLACEMENT = 0.028  # per component, over the bond length: a little above that at 300 K
+STRAIN = 0.01  # per component
+_PBESOL_SCALE = 0.988  # typical lattice constant, over that of PBE
+_SHAPES = 3
+_LONGEST_BOND = 6.0  # Å
+
+
+def superlattices(lattice: np.ndarray, size: int) -> list[np.ndarray]:
+    """One reduced matrix for each shape that `size` cells can have, the most compact first."""
+    shapes: dict[tuple[float, ...], np.ndarray] = {}
+    for a, c in itertools.product(range(1, size + 1), repeat=2):
+        if size % (a * c):
+            continue
+        f = size // (a * c)
+        for b, d, e in np.ndindex(c, f, f):
+            hermite = np.array([[a, b, d], [0, c, e], [0, 0, f]])
+            reduced, change = minkowski_reduce(hermite @ lattice)
+            lengths = np.sort(np.linalg.norm(reduced, axis=1))
+            shapes.setdefault(
+                tuple((lengths / lengths.prod() ** (1 / 3)).round(3)), change @ hermite
+            )
+    return [shapes[key] for key in sorted(shapes, key=lambda each: (each[2] / each[0], each))]
+
+
+def displaced_cell(crystal: Atoms, number: int, atoms: int = 12) -> Atoms:
+    """The crystal's cell of this number, of about `atoms` atoms; the same on every call.
+
+    A small cell holds few wave vectors, so successive numbers take different shapes.
+    """
+    rng = np.random.default_rng([number, zlib.crc32(crystal.numbers.astype("<i8").tobytes())])
+    shapes = superlattices(crystal.cell.array, max(round(atoms / len(crystal)), 1))[:_SHAPES]
+    cell = make_supercell(crystal, shapes[number % len(shapes)], wrap=False)
+    bonds = find_bonds(crystal, _LONGEST_BOND)
+    shortest = [bonds.lengths[bonds.first == atom].min() for atom in np.unique(bonds.first)]
+    moves = rng.normal(size=(len(cell), 3))
+    moves -= moves.mean(axis=0)
+    cell.positions += DISPLACEMENT * np.mean(shortest) * moves / moves.std()
+    strain = rng.normal(scale=STRAIN, size=(3, 3))
+    cell.set_cell(cell.cell.array @ (np.eye(3) + (strain + strain.T) / 2), scale_atoms=True)
+    return cell
+
+
+def near_dft_volume(relaxed: Atoms, functional: str | None) -> Atoms:
+    """A crystal that the PBE-trained potential relaxed, at the size expected of `functional`."""
+    crystal = relaxed.copy()
+    if functional == "PBEsol":
+        crystal.set_cell(crystal.cell.array * _PBESOL_SCALE, scale_atoms=True)
+    return crystal
