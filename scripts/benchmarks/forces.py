@@ -31,15 +31,15 @@ def answers(calculator, cell):
     return cell.get_potential_energy() / len(cell), cell.get_forces(), cell.get_stress()
 
 
-def median_seconds(calculator, cell, seconds):
+def median_seconds(calculator, cell, seconds, clock):
     """Over at least three calls on fresh displacements, after one to warm up."""
     times = []
     while len(times) < 4 or sum(times[1:]) < seconds:
         displaced = cell.copy()
         displaced.rattle(0.05, seed=len(times))
-        start = time.perf_counter()
+        start = clock()
         answers(calculator, displaced)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times[1:])
 
 
@@ -57,24 +57,29 @@ def random_cell(rng, elements):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument(
+        "--threads", type=int, default=1, help="one is timed in CPU time, more in wall time"
+    )
     parser.add_argument("--seconds", type=float, default=0.5, help="least time for each figure")
     parser.add_argument("--cells", type=int, default=100, help="random cells to compare")
     options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    numba.set_num_threads(options.threads)
+    clock = time.process_time if options.threads == 1 else time.perf_counter
     with warnings.catch_warnings(action="ignore"):
         calculators = (
             SevenNetCalculator(options.model, "checkpoint", "cpu"),
             sevennet_calculator(options.model),
         )
 
-    print("threads  atoms  sevenn ms  thermaflow ms  ratio")
-    for threads in options.threads:
-        torch.set_num_threads(threads)
-        numba.set_num_threads(threads)
-        for repeat in REPEATS:
-            cell = HALF_HEUSLER.repeat(repeat)
-            stock, ours = (1e3 * median_seconds(c, cell, options.seconds) for c in calculators)
-            print(f"{threads:7}  {len(cell):5}  {stock:9.1f}  {ours:13.2f}  {stock / ours:5.0f}")
+    for calculator in calculators * 8:  # TorchScript compiles during sevenn's first few calls
+        calculator.calculate(HALF_HEUSLER)
+
+    print("atoms  sevenn ms  thermaflow ms  ratio")
+    for repeat in REPEATS:
+        cell = HALF_HEUSLER.repeat(repeat)
+        stock, ours = (1e3 * median_seconds(c, cell, options.seconds, clock) for c in calculators)
+        print(f"{len(cell):5}  {stock:9.1f}  {ours:13.2f}  {stock / ours:5.0f}")
 
     rng, elements = np.random.default_rng(0), sorted(supported_elements(options.model))
     worst, strongest = np.zeros(3), 0.0

@@ -26,7 +26,7 @@ from thermaflow.engines.sevennet.kernels.simd import aligned_zeros
 
 _BLOCK_ATOMS = 12  # whose gathered features and edge gradients fit the second-level cache
 _BATCH_EDGES = 2000  # per thread; larger batches only fall out of cache
-_THREAD_EDGES = 250  # the least work that repays a thread
+_THREAD_EDGES = 500  # the least work that repays a thread
 
 
 class _Block(NamedTuple):
