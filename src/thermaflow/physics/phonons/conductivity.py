@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +24,8 @@ from thermaflow.physics.phonons.solver.tables import arrange_couplings
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
 MOST_ATOMS = 80
+MESH_ERROR_TOLERANCE = 0.02
+MESH_ERROR_MARGIN = 1.25
 GIGABYTE = 1e9
 MOST_KEPT_BYTES = 4 * GIGABYTE
 
@@ -89,12 +93,8 @@ def solve_conductivity(
         solution = solve(divisions, settings, like and like._solution.draws)
         mesh_error = np.zeros(len(settings.temperatures))
         if estimate_mesh_error:
-            coarse = np.maximum(divisions // 2, 1)
-            try:
-                rough = solve(coarse, replace(settings, tolerance=0.02))
-                mesh_error = np.abs(rough.kappa - solution.kappa)
-            except UnconvergedError:
-                mesh_error = solution.kappa
+            rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
+            mesh_error = _mesh_error(solution.kappa, divisions, lambda n: solve(n, rough).kappa)
     return Conductivity(
         np.array(settings.temperatures),
         solution.kappa,
@@ -110,7 +110,7 @@ def solve_conductivity(
 
 
 def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
-    """An even mesh that keeps the symmetry of the cell; `density` scales its number of points.
+    """A uniform mesh that keeps the symmetry of the cell; `density` scales its number of points.
 
     A primitive cell of three atoms gets 35³ points. Larger cells have smaller zones and shorter
     mean free paths, and get fewer, in proportion to atoms^−1.5.
@@ -121,9 +121,28 @@ def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
     # Axes that a rotation mixes need the same number of divisions.
     mixed = np.abs(turns).max(axis=0) > 0.5
     mixed = np.linalg.matrix_power(mixed | mixed.T, 2)
-    logs = -mixed @ np.log(np.linalg.norm(cell.lattice, axis=1)) / mixed.sum(axis=1)
+    logs = mixed @ -np.log(np.linalg.norm(cell.lattice, axis=1)) / mixed.sum(axis=1)
     divisions = np.exp(logs - logs.mean()) * points ** (1 / 3)
-    return tuple(np.maximum(np.rint(divisions), 3).astype(int).tolist())
+    # Odd divisions stay off the faces of the zone, where bands stick together.
+    return tuple(np.maximum(divisions // 2 * 2 + 1, 3).astype(int).tolist())
+
+
+def _mesh_error(
+    kappa: np.ndarray, divisions: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The distance to an endless mesh, if κ converges as 1/divisions.
+
+    That is the slow part: the heat of the long waves in the box around Γ. Two coarser meshes are
+    tried, since one may agree by chance. Where they give nothing, the error is all of κ.
+    """
+    errors = []
+    for coarsening in (2, 3):
+        coarse = np.maximum(np.rint(divisions / coarsening), 1).astype(int)
+        if coarse.max() >= 3:
+            ratio = np.mean((divisions / coarse)[divisions > 1])
+            with suppress(UnconvergedError):
+                errors.append(MESH_ERROR_MARGIN * np.abs(kappa - solve(coarse)) / (ratio - 1))
+    return np.max(errors, axis=0) if errors else kappa
 
 
 def _check_constants(constants: ForceConstants) -> None:

@@ -1,43 +1,49 @@
-"""Stand-ins for the delta function of energy conservation.
+"""Stand-ins for the delta function of energy conservation, which vanish beyond |x| = a.
 
-With a width from the user it is a Gaussian. Otherwise it is the biweight (1 − x²/a²)², whose
-variance is that of the energy mismatch over one box of the mesh. Both vanish beyond |x| = a.
+By default it is the biweight (1 − x²/a²)², whose width follows the change of the energy mismatch
+across a box of the mesh. A width from the user, or TDEP's recipe, gives a Gaussian.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from thermaflow.physics.phonons.lattices import reduced_basis
 from thermaflow.physics.phonons.solver.lanes import Lanes, inlined, splat, sqrt
-from thermaflow.physics.phonons.solver.modes import Modes
+from thermaflow.physics.phonons.solver.modes import DEGENERACY, Modes
 
-GAUSSIAN_REACH = 6.0  # standard deviations
+GAUSSIAN_REACH = 6.0  # a, in standard deviations
 BIWEIGHT_REACH = 7**0.5
+# A rate sums many boxes, whose gaps average out, so half a box is enough. A wider delta lets
+# forbidden processes through, and κ then converges more slowly with the mesh.
+NARROWING = 0.5
 # Of the typical width. Flat bands still curve across a box of the mesh.
 NARROWEST = 0.15
-import os
-
-SCALE = float(os.environ.get("SCALE", 1))
 
 
-@dataclass(frozen=True)
-class Widths:
-    """a² = floor² + |slope|², with the slope of whatever energy difference is in the delta."""
+class Shape(NamedTuple):
+    """For one phonon a² = floor² + |slope|², in THz²."""
 
+    floor: float
     gaussian: bool
-    floor: float  # THz
-    blur: np.ndarray  # (3, 3), from a velocity in Å/ps to a slope in THz
+    independent: bool  # for three, add the squares of their slopes, not of the differences
 
 
-def choose_widths(modes: Modes, smearing: float | None) -> Widths:
+class Widths(NamedTuple):
+    shape: Shape
+    slopes: np.ndarray  # (stars, bands, 3), THz; they rotate like velocities
+
+
+def choose_widths(modes: Modes, smearing: float | None = None, tdep: bool = False) -> Widths:
+    velocities, operations = modes.velocities, modes.mesh.operations
     if smearing is not None:
-        return Widths(True, GAUSSIAN_REACH * smearing, np.zeros((3, 3)))
-    blur = SCALE * BIWEIGHT_REACH / (2 * np.pi) * modes.mesh.blur()
-    squares = np.sum((modes.velocities @ blur) ** 2, axis=2).mean(axis=1)
-    typical = np.sqrt(np.average(squares, weights=modes.mesh.weights))
-    # On the smallest meshes symmetry makes every velocity zero.
-    spacing = modes.frequencies.max() / modes.mesh.size
-    return Widths(False, float(max(NARROWEST * typical, spacing / 10)), blur)
+        return Widths(Shape(GAUSSIAN_REACH * smearing, True, True), np.zeros_like(velocities))
+    edges = reduced_basis(modes.mesh.steps) / (2 * np.pi)
+    variances, axes = np.linalg.eigh(operations.average(edges.T @ edges / 12))
+    reach = GAUSSIAN_REACH if tdep else NARROWING * BIWEIGHT_REACH
+    slopes = reach * velocities @ (axes * np.sqrt(variances) @ axes.T)
+    typical = np.average(np.sum(slopes**2, axis=2).mean(axis=1), weights=modes.mesh.weights) ** 0.5
+    return Widths(Shape(max(NARROWEST * float(typical), DEGENERACY), tdep, tdep), slopes)
 
 
 @inlined

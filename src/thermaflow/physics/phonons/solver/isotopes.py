@@ -21,40 +21,49 @@ from thermaflow.physics.phonons.solver.modes import Modes
 MOST_BINS = 20_000
 
 
-def isotope_rates(modes: Modes, widths: Widths, variances: np.ndarray) -> np.ndarray:
-    """1/τ in 1/ps, (stars, bands)."""
+def isotope_rates(modes: Modes, widths: Widths, variances: np.ndarray, tdep: bool) -> np.ndarray:
+    """1/τ in 1/ps, (stars, bands).
+
+    With `tdep`, the overlap is Σ|e_i||e′_i| over Cartesian components, as in that program.
+    """
     if not variances.any():
         return np.zeros(modes.frequencies.shape)
-    stars, bands = modes.frequencies.shape
-    vectors = modes.eigenvectors.mT.reshape(stars * bands, -1, 3)
-    shapes = (vectors[..., None] * vectors[..., None, :].conj()).real
-    grid, density = density_of_states(modes, widths, shapes.reshape(stars * bands, -1))
-
-    # Only the leader of each star went in; the operations supply the other points.
-    density = density.reshape(len(grid), -1, 9)
-    operations, whole = modes.mesh.operations, np.zeros_like(density)
-    for rotation, targets in zip(operations.rotations, operations.targets, strict=True):
-        whole[:, targets] += (density.reshape(-1, 9) @ np.kron(rotation, rotation).T).reshape(
-            density.shape
-        )
-    whole *= variances[:, None] / len(operations.signs)
+    vectors = modes.eigenvectors.mT.reshape(modes.frequencies.size, -1, 3)
+    operations = modes.mesh.operations
+    if tdep:
+        own, others = _outer(np.abs(vectors)), np.zeros((*vectors.shape[:2], 9))
+        for rotation, targets in zip(operations.rotations, operations.targets, strict=True):
+            others[:, targets] += _outer(np.abs(vectors @ rotation.T)) / len(operations.signs)
+    else:
+        own = _outer(vectors)
+        # Only the leader of each star is at hand; the operations supply the other points.
+        mixing = np.zeros((len(variances), 9, len(variances), 9))
+        for rotation, targets in zip(operations.rotations, operations.targets, strict=True):
+            mixing[np.arange(len(targets)), :, targets] += np.kron(rotation, rotation).T
+        others = np.tensordot(own, mixing) / len(operations.signs)
+    grid, density = density_of_states(
+        modes, widths, (others * variances[:, None]).reshape(len(own), -1)
+    )
 
     place = np.maximum(modes.frequencies.ravel(), 0) / grid[1]
     lower = place.astype(int)
-    overlaps = [
-        np.einsum("mak,mak->m", whole[lower + k], shapes.reshape(len(lower), -1, 9)) for k in (0, 1)
-    ]
-    overlap = overlaps[0] + (place - lower) * (overlaps[1] - overlaps[0])
-    return modes.shared(np.pi**2 * modes.frequencies**2 * overlap.reshape(stars, bands))
+    below, above = (np.vecdot(density[lower + k], own.reshape(len(own), -1)) for k in (0, 1))
+    overlap = (below + (place - lower) * (above - below)).reshape(modes.frequencies.shape)
+    return modes.shared(np.pi**2 * modes.frequencies**2 * overlap)
+
+
+def _outer(vectors: np.ndarray) -> np.ndarray:
+    return (vectors[..., None] * vectors[..., None, :].conj()).real.reshape(*vectors.shape[:2], 9)
 
 
 def density_of_states(
     modes: Modes, widths: Widths, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Frequencies from zero (bins,), and Σ values δ(ν − ν′)/N (bins, k) of `values` (modes, k)."""
-    reaches = np.sqrt(widths.floor**2 + np.sum((modes.velocities @ widths.blur) ** 2, axis=2))
+    floor, gaussian, _ = widths.shape
+    reaches = np.sqrt(floor**2 + np.sum(widths.slopes**2, axis=2))
     top = (modes.frequencies + reaches).max()
-    step = max(widths.floor / (60 if widths.gaussian else 3), top / MOST_BINS)
+    step = max(reaches.mean() / (60 if gaussian else 15), top / MOST_BINS)
     grid = step * np.arange(int(top / step) + 2 * WIDTH, dtype=float)
     density = np.zeros((values.shape[1], len(grid)), dtype=np.float32)
     shares = modes.alive * modes.mesh.weights[:, None] / modes.mesh.size
@@ -62,7 +71,7 @@ def density_of_states(
         grid.astype(np.float32),
         modes.frequencies.ravel(),
         np.maximum(reaches, 3 * step).ravel(),
-        widths.gaussian,
+        gaussian,
         values * shares.reshape(-1, 1),
         density,
     )

@@ -7,7 +7,6 @@ import numpy as np
 from thermaflow.physics.phonons.lattices import (
     diagonal_form,
     reciprocal_basis,
-    reduced_basis,
     shortest_images,
 )
 from thermaflow.physics.phonons.solver.crystal import Operations
@@ -38,11 +37,6 @@ class Mesh:
         """(stars, 3, 3), onto the vectors that the flagged operations of each star preserve."""
         shares = groups / groups.sum(axis=1, keepdims=True)
         return np.tensordot(shares, self.operations.on_wavevectors, axes=1)
-
-    def blur(self) -> np.ndarray:
-        """B such that |v @ B|² is the variance of v·q over the box around one point."""
-        edges = reduced_basis(self.steps)
-        return np.linalg.cholesky(self.operations.average(edges.T @ edges / 12))
 
     def triplets_from(self, star: int) -> float:
         """How many ordered triplets that sum to zero have no point in an earlier star."""

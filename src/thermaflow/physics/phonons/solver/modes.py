@@ -1,6 +1,7 @@
 """The phonons of a mesh: one set of bands for each star."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Modes:
     def alive(self) -> np.ndarray:
         return self.frequencies > LOWEST_FREQUENCY
 
-    @property
+    @cached_property
     def velocities(self) -> np.ndarray:
         """(stars, bands, 3)."""
         return self.shared(np.einsum("qass->qsa", self.velocity_operator).real)
@@ -43,29 +44,37 @@ class Modes:
         """v⊗v, (stars, bands, 3, 3).
 
         Bands that cross along a symmetry line or plane keep their slopes along it. Across it they
-        have a cusp and count as flat, as in phono3py; that part goes to the coherent term.
+        have a cusp and count as flat, as in phono3py.
         """
         wavevectors = self.mesh.wavevectors
         images = np.tensordot(wavevectors, self.mesh.operations.on_wavevectors, axes=(1, 2))
         unmoved = np.abs(images - wavevectors[:, None]).max(axis=2) < 1e-6
+        along = self.mesh.projectors(unmoved)[:, None]
+        return along @ self.set_products() @ along.mT
+
+    def set_products(self) -> np.ndarray:
+        """Each band's share of the trace of v⊗v over its degenerate set, (stars, bands, 3, 3)."""
         star, row, column = np.nonzero(self.sets[:, :, None] == self.sets[:, None])
         elements = self.velocity_operator[star, :, row, column]
-        along = np.einsum("nab,nb->na", self.mesh.projectors(unmoved)[star], elements)
-        products = (along[:, :, None] * along[:, None].conj()).real
+        products = (elements[:, :, None] * elements[:, None].conj()).real
         starts = np.flatnonzero(np.diff(self.sets[star, row], prepend=-1))
         sizes = np.bincount(self.sets.ravel())
         return (np.add.reduceat(products, starts) / sizes[:, None, None])[self.sets]
 
     def shared(self, values: np.ndarray) -> np.ndarray:
         """`values` (stars, bands, ...) averaged over each degenerate set."""
-        labels = self.sets.ravel()
-        result = np.array(values, dtype=float, order="C").reshape(len(labels), -1)
-        members = np.flatnonzero(np.bincount(labels)[labels] > 1)
-        if len(members):
-            _, starts, sizes = np.unique(labels[members], return_index=True, return_counts=True)
-            means = np.add.reduceat(result[members], starts) / sizes[:, None]
-            result[members] = np.repeat(means, sizes, axis=0)
+        members, starts, sizes = self._degenerate
+        result = np.array(values, dtype=float, order="C").reshape(self.sets.size, -1)
+        means = np.add.reduceat(result[members], starts) / sizes[:, None]
+        result[members] = np.repeat(means, sizes, axis=0)
         return result.reshape(values.shape)
+
+    @cached_property
+    def _degenerate(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        labels = self.sets.ravel()
+        members = np.flatnonzero(np.bincount(labels)[labels] > 1)
+        _, starts, sizes = np.unique(labels[members], return_index=True, return_counts=True)
+        return members, starts, sizes
 
     def reduced_energies(self, temperatures: np.ndarray) -> np.ndarray:
         """hν/kT, (stars, bands, temperatures); 1 for modes that take no part."""

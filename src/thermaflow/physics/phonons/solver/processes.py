@@ -28,7 +28,7 @@ from thermaflow.physics.phonons.solver.complex_lanes import (
     times,
     zero_row,
 )
-from thermaflow.physics.phonons.solver.deltas import Widths, delta
+from thermaflow.physics.phonons.solver.deltas import Shape, delta
 from thermaflow.physics.phonons.solver.lanes import (
     WIDTH,
     Lanes,
@@ -86,8 +86,8 @@ class _Scratch(NamedTuple):
 class ProcessFinder:
     """Owns working memory, so each thread needs its own."""
 
-    def __init__(self, couplings: Couplings, table: np.ndarray, bands: int, widths: Widths) -> None:
-        self._inputs = (couplings, table, bands, widths.floor**2, widths.gaussian)
+    def __init__(self, couplings: Couplings, table: np.ndarray, bands: int, shape: Shape) -> None:
+        self._inputs = (couplings, table, bands, shape)
         reach = np.abs(couplings.shifts).max()
         sizes = [table.shape[1] * WIDTH] * 3
         sizes += [3 * (2 * reach + 1) * PAIR, len(couplings.shifts) * PAIR]
@@ -114,12 +114,11 @@ def _find(
     couplings: Couplings,
     table: np.ndarray,
     bands: int,
-    floor: float,
-    gaussian: bool,
+    shape: Shape,
     work: _Scratch,
     out: Processes,
 ) -> int:
-    count, prepared = 0, -1
+    count, prepared, floor = 0, -1, shape.floor**2
     for block in range(len(out.points)):
         if out.points[block, 0, 0] != prepared:
             prepared = out.points[block, 0, 0]
@@ -148,7 +147,7 @@ def _find(
                     for parent in range(3):
                         if work.channels[last] >> parent & 1:
                             place = (parent, band, middle, last)
-                            count = _record(work, bands, place, floor, gaussian, weight, out, count)
+                            count = _record(work, bands, place, shape, weight, out, count)
         out.starts[block + 1] = count
         if count > PROCESSES_AT_ONCE:
             return block + 1
@@ -311,8 +310,7 @@ def _record(
     work: _Scratch,
     bands: int,
     place: tuple[int, int, int, int],
-    floor: float,
-    gaussian: bool,
+    shape: Shape,
     weight: Lanes,
     out: Processes,
     count: int,
@@ -321,16 +319,18 @@ def _record(
     parent, band, middle, last = place
     nu1, x1, y1, z1 = _band(work.first, bands, band, splat(1 - 2 * (parent == 0)))
     sign2, sign3 = splat(1 - 2 * (parent == 1)), splat(1 - 2 * (parent == 2))
+    common = splat(0.0 if shape.independent else 1 / 3)
     for i in range(3):
         nu2, x2, y2, z2 = _band(work.second, bands, 3 * middle + i, sign2)
-        x12, y12, z12 = x1 - x2, y1 - y2, z1 - z2
-        between = x12 * x12 + y12 * y12 + z12 * z12
         for j in range(3):
             nu3, x3, y3, z3 = _band(work.third, bands, 3 * last + j, sign3)
             # Hold each phonon still in turn and move the other two. The mean of the three squared
-            # slopes favours none of them, which keeps the collision operator symmetric.
-            slopes = between + (x1 - x3) * (x2 - x3) + (y1 - y3) * (y2 - y3) + (z1 - z3) * (z2 - z3)
-            inverse = splat(1.0) / (splat(floor) + splat(2 / 3) * slopes)
+            # differences of slope favours none, which keeps the collision operator symmetric.
+            squares = x1 * x1 + y1 * y1 + z1 * z1 + x2 * x2 + y2 * y2 + z2 * z2
+            squares = squares + x3 * x3 + y3 * y3 + z3 * z3
+            x, y, z = x1 + x2 + x3, y1 + y2 + y3, z1 + z2 + z3
+            slopes = squares - (x * x + y * y + z * z) * common
+            inverse = splat(1.0) / (splat(shape.floor**2) + slopes)
             mismatch = nu1 + nu2 + nu3
             ratio = mismatch * mismatch * inverse
             real, imag = load_complex(work.tile, (3 * i + j) * PAIR)
@@ -339,7 +339,7 @@ def _record(
                 out.strengths,
                 out.codes,
                 count,
-                square * delta(ratio, inverse, gaussian),
+                square * delta(ratio, inverse, shape.gaussian),
                 encode(parent, band, 3 * middle + i, 3 * last + j),
                 below(ratio, splat(1.0)) & below(splat(0.0), square),
             )

@@ -45,7 +45,12 @@ class Scattering:
         memory: float,
     ) -> None:
         self.modes, self.sample = modes, sample
-        self._inputs = (couplings, phonon_table(modes, widths), modes.frequencies.shape[1], widths)
+        self._inputs = (
+            couplings,
+            phonon_table(modes, widths),
+            modes.frequencies.shape[1],
+            widths.shape,
+        )
         self._memory = memory
         self._finders: list[ProcessFinder] = []
         self._lock = threading.Lock()

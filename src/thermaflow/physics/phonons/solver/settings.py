@@ -25,6 +25,8 @@ class SolverSettings:
     boundary_length: in µm; adds the rate |v|/L.
     tolerance: relative sampling error allowed in κ; 0 sums every triplet.
     seed: of the sample.
+    convention: "tdep" reproduces that program on a given mesh, with its wider delta functions
+        and its stronger isotope scattering. "standard" is the more accurate.
     """
 
     mesh: int | tuple[int, int, int] | None = None
@@ -35,6 +37,7 @@ class SolverSettings:
     boundary_length: float | None = None
     tolerance: float = 0.01
     seed: int = 0
+    convention: str = "standard"
 
     def __post_init__(self) -> None:
         # Settings that come back from JSON hold lists.
@@ -42,6 +45,8 @@ class SolverSettings:
         object.__setattr__(self, "temperatures", _checked_temperatures(self.temperatures))
         if self.solver not in ("iterative", "rta"):
             raise InputError(f"solver must be 'iterative' or 'rta', not {self.solver!r}")
+        if self.convention not in ("standard", "tdep"):
+            raise InputError(f"convention must be 'standard' or 'tdep', not {self.convention!r}")
         for name, unit in (("smearing", "THz"), ("boundary_length", "µm")):
             value = getattr(self, name)
             if value is not None and not _is_positive(value):

@@ -1,12 +1,13 @@
 """The conductivity on one mesh, with the sample of triplets grown until it is precise enough."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from thermaflow.errors import UnconvergedError
 from thermaflow.physics.phonons.solver.boltzmann import Equation, conducting_capacities
-from thermaflow.physics.phonons.solver.coherent import green_kubo_conductivity
+from thermaflow.physics.phonons.solver.coherent import coherent_conductivity
 from thermaflow.physics.phonons.solver.deltas import choose_widths
 from thermaflow.physics.phonons.solver.isotopes import isotope_rates
 from thermaflow.physics.phonons.solver.modes import Modes
@@ -14,7 +15,6 @@ from thermaflow.physics.phonons.solver.sample import Sample
 from thermaflow.physics.phonons.solver.scattering import Scattering
 from thermaflow.physics.phonons.solver.settings import SolverSettings
 from thermaflow.physics.phonons.solver.tables import Couplings
-import os
 
 # Draws for each star of the outermost shell, for nine bands and a tolerance of 1%.
 OPENING_DRAWS = 200
@@ -24,6 +24,8 @@ DEVIATIONS = 3.0
 BIAS_DOUBT = 0.25
 # A sample that has to grow aims this far inside the tolerance, so that once is enough.
 AIM = 0.7
+# Of κ. See `_Problem.iterative`.
+LARGEST_IMBALANCE = 0.25
 # Of Σ C v². Modes that never scatter are left out if together they are no more than this.
 UNSCATTERED_SHARE = 1e-6
 
@@ -85,67 +87,28 @@ def solve_on_mesh(
     draws: np.ndarray | None = None,
 ) -> Solution:
     """`memory` is the bytes for keeping processes. With `draws`, the sample is fixed."""
-    temperatures = np.array(settings.temperatures)
-    iterative, tolerance = settings.solver == "iterative", settings.tolerance
-    widths = choose_widths(modes, settings.smearing)
-    products = modes.velocity_products()
-    squares = np.trace(products, axis1=2, axis2=3)
-    fixed_rates = isotope_rates(modes, widths, variances)
-    if settings.boundary_length is not None:
-        fixed_rates += np.sqrt(squares) / (1e4 * settings.boundary_length)
-    capacities = conducting_capacities(modes, temperatures)
-    carried = capacities * (modes.mesh.weights[:, None] * squares / 3)[..., None]
-
     sample = Sample(modes.mesh, settings.seed)
     if draws is not None:
         sample.grow(draws)
-    elif tolerance:
-        sample.grow(sample.opening_draws(OPENING_DRAWS * 9 / squares.shape[1] * 0.01 / tolerance))
+    elif settings.tolerance:
+        bands = modes.frequencies.shape[1]
+        sample.grow(sample.opening_draws(OPENING_DRAWS * 9 / bands * 0.01 / settings.tolerance))
     else:
         sample.grow(np.full(len(sample.draws), modes.mesh.size))
-    one_pass = sample.complete and not iterative
-    scattering = Scattering(
-        couplings, modes, widths, sample, temperatures, 0 if one_pass else memory
+    needs_one_pass = sample.complete and settings.solver == "rta"
+    problem = _Problem(
+        couplings, modes, variances, settings, sample, 0 if needs_one_pass else memory
     )
-    velocities = scattering.symmetric(modes.velocities)
-    drive = np.sqrt(capacities)[..., None] * velocities[:, :, None]
-    # What bands that cross have beyond their mean velocity. It relaxes as a single mode.
-    crossing = products - velocities[..., None] * velocities[..., None, :]
-
-    def estimate(equation: Equation, departure: np.ndarray, coupled: bool) -> _Estimate:
-        factors = capacities * equation.lifetimes * modes.mesh.weights[:, None, None]
-        raw = modes.mesh.operations.average(np.tensordot(factors, crossing, axes=([0, 1], [0, 1])))
-        raw += equation.tensor(drive, departure)
-        if sample.complete:
-            return _Estimate(departure, raw, *np.zeros((2, len(sample.draws), len(raw))))
-        variance, bias = scattering.noise(departure, equation.lifetimes, coupled)
-        trace = np.maximum(np.trace(raw, axis1=1, axis2=2), 1e-100)
-        return _Estimate(departure, raw, variance / trace**2, bias / trace)
 
     def grew(result: _Estimate) -> bool:
-        if os.environ.get("DBG"):
-            print(
-                sample.draws,
-                int(sample.costs @ sample.fractions),
-                np.sqrt(result.variance.sum(0)).round(4),
-                result.bias.sum(0).round(4),
-                result.loads(tolerance or 1).round(2),
-            )
-        if draws is not None or sample.complete or result.loads(tolerance).sum() <= 1:
+        if draws is not None or sample.complete or result.loads(settings.tolerance).sum() <= 1:
             return False
-        sample.grow(sample.draws_for(result.loads(tolerance), AIM))
+        sample.grow(sample.draws_for(result.loads(settings.tolerance), AIM))
         return True
 
     start = None
     while True:
-        plain, balanced = scattering.rates()
-        rates = np.maximum(
-            (balanced if os.environ.get("BAL") == "2" else plain) + fixed_rates[..., None], 0
-        )
-        lifetimes = _inverse(rates)
-        if np.any(
-            np.sum(carried * (lifetimes == 0), (0, 1)) > UNSCATTERED_SHARE * carried.sum((0, 1))
-        ):
+        if not problem.update_rates():
             if sample.complete:
                 raise UnconvergedError(
                     "some phonons that carry heat never scatter on this mesh; use a finer mesh,"
@@ -153,34 +116,112 @@ def solve_on_mesh(
                 )
             sample.grow(2 * sample.draws)
             continue
-        diagonal = balanced + fixed_rates[..., None] if os.environ.get("BAL") else rates
-        equation = Equation(scattering, drive, lifetimes, rates - balanced)
-        single = final = estimate(equation, equation.single_mode(), coupled=False)
+        single = final = problem.single_mode()
         if grew(single):
             continue
-        if iterative:
-            equation = Equation(scattering, drive, _inverse(diagonal), diagonal - balanced)
-            start = equation.iterate(start)
-            final = estimate(equation, start, coupled=True)
+        if settings.solver == "iterative":
+            final = problem.iterative(start)
+            start = final.departure
             if grew(final):
                 continue
-        break
+        return problem.solution(single, final)
 
-    extra = np.trace(crossing, axis1=2, axis2=3)[..., None] * capacities * equation.lifetimes
-    parts = (
-        (np.sum(drive * final.departure, axis=3) + extra) * modes.mesh.weights[:, None, None] / 3
-    )
-    both = green_kubo_conductivity(modes, rates * (lifetimes > 0), temperatures)
-    return Solution(
-        modes,
-        final.raw * final.correction[:, None, None],
-        single.kappa,
-        np.maximum(both - single.kappa / single.correction, 0),
-        final.half_width,
-        lifetimes,
-        parts * final.correction,
-        sample.draws,
-    )
+
+class _Problem:
+    """What stays fixed while the sample grows, and the rates of the present sample."""
+
+    def __init__(
+        self,
+        couplings: Couplings,
+        modes: Modes,
+        variances: np.ndarray,
+        settings: SolverSettings,
+        sample: Sample,
+        memory: float,
+    ) -> None:
+        self._modes, self._temperatures = modes, np.array(settings.temperatures)
+        tdep = settings.convention == "tdep"
+        widths = choose_widths(modes, settings.smearing, tdep)
+        self._gaussian = widths.shape.gaussian
+        self._scattering = Scattering(couplings, modes, widths, sample, self._temperatures, memory)
+        products = modes.velocity_products()
+        squares = np.maximum(np.trace(products, axis1=2, axis2=3), 0)[..., None]
+        self._other_rates = isotope_rates(modes, widths, variances, tdep)[..., None]
+        if settings.boundary_length is not None:
+            self._other_rates += np.sqrt(squares) / (1e4 * settings.boundary_length)
+        capacities = conducting_capacities(modes, self._temperatures)
+        self._capacities = capacities * modes.mesh.weights[:, None, None]
+        self._carried = self._capacities * squares
+        velocities = self._scattering.symmetric(modes.velocities)
+        self._drive = np.sqrt(capacities)[..., None] * velocities[:, :, None]
+        # What bands that cross have beyond their mean velocity. It relaxes as a single mode.
+        self._crossing = products - velocities[..., None] * velocities[..., None, :]
+
+    def update_rates(self) -> bool:
+        """Whether every mode that carries heat now scatters."""
+        plain, self._balanced = self._scattering.rates()
+        self._rates = np.maximum(plain + self._other_rates, 0)
+        unscattered = np.sum(self._carried * (self._rates == 0), axis=(0, 1))
+        return bool(np.all(unscattered <= UNSCATTERED_SHARE * self._carried.sum(axis=(0, 1))))
+
+    def single_mode(self) -> _Estimate:
+        equation = self._equation(self._rates)
+        return self._estimate(equation, equation.single_mode(), coupled=False)
+
+    def iterative(self, start: np.ndarray | None) -> _Estimate:
+        """With the balanced rates on its diagonal, Ω is positive and conserves momentum.
+
+        Other programs put 1/τ there, so runs with Gaussians do too, to be comparable. They stop
+        doing so where the momentum that this creates or destroys would decide the result.
+        """
+        if self._gaussian:
+            equation = self._equation(self._rates)
+            with suppress(UnconvergedError):
+                start = equation.iterate(start)
+                imbalance = self._rates - self._balanced - self._other_rates
+                effect = equation.tensor(start, imbalance[..., None] * start).trace(0, 1, 2)
+                kappa = equation.tensor(self._drive, start).trace(0, 1, 2)
+                if np.all(np.abs(effect) <= LARGEST_IMBALANCE * kappa):
+                    return self._estimate(equation, start, coupled=True)
+            start = None
+        equation = self._equation(self._balanced + self._other_rates)
+        return self._estimate(equation, equation.iterate(start), coupled=True)
+
+    def solution(self, single: _Estimate, final: _Estimate) -> Solution:
+        lifetimes = _inverse(self._rates)
+        parts = (
+            np.sum(self._drive * final.departure, axis=3) * self._modes.mesh.weights[:, None, None]
+        )
+        parts += self._crossing.trace(0, 2, 3)[..., None] * self._capacities * lifetimes
+        return Solution(
+            self._modes,
+            final.raw * final.correction[:, None, None],
+            single.kappa,
+            coherent_conductivity(self._modes, self._rates, self._temperatures),
+            final.half_width,
+            lifetimes,
+            parts * final.correction / 3,
+            self._scattering.sample.draws,
+        )
+
+    def _equation(self, diagonal: np.ndarray) -> Equation:
+        return Equation(
+            self._scattering, self._drive, _inverse(diagonal), diagonal - self._balanced
+        )
+
+    def _estimate(self, equation: Equation, departure: np.ndarray, coupled: bool) -> _Estimate:
+        crossing = np.tensordot(
+            self._capacities * _inverse(self._rates), self._crossing, ([0, 1], [0, 1])
+        )
+        raw = equation.tensor(self._drive, departure) + self._modes.mesh.operations.average(
+            crossing
+        )
+        sample = self._scattering.sample
+        if sample.complete:
+            return _Estimate(departure, raw, *np.zeros((2, len(sample.draws), len(raw))))
+        variance, bias = self._scattering.noise(departure, equation.lifetimes, coupled)
+        trace = np.maximum(raw.trace(0, 1, 2), 1e-100)
+        return _Estimate(departure, raw, variance / trace**2, bias / trace)
 
 
 def _inverse(rates: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import reciprocal_basis
-from thermaflow.physics.phonons.solver.deltas import choose_widths
+from thermaflow.physics.phonons.solver.deltas import Widths, choose_widths
 from thermaflow.physics.phonons.solver.isotopes import density_of_states
 from thermaflow.physics.phonons.solver.solution import Solution
 
@@ -51,7 +51,11 @@ def mode_curves(solution: Solution) -> dict[str, Any]:
     kappa = solution.mode_kappa.reshape(alive.size, -1)
     weights = np.repeat(modes.mesh.weights, alive.shape[1])[:, None]
     values = np.hstack([np.ones((alive.size, 1)), kappa * modes.mesh.size / weights])
-    grid, fine = density_of_states(modes, choose_widths(modes, None), values)
+    # A curve has no second sum to smooth it, so it takes wider deltas than the rates do.
+    shape, slopes = choose_widths(modes)
+    grid, fine = density_of_states(
+        modes, Widths(shape._replace(floor=4 * shape.floor), 2 * slopes), values
+    )
     # Bins of equal width keep the area under each curve.
     edges = np.linspace(0, grid[-1], CURVE_POINTS + 1)
     below = np.cumsum(fine, axis=0) * grid[1]

@@ -81,8 +81,8 @@ def phonon_table(modes: Modes, widths: Widths) -> np.ndarray:
     inputs = (
         amplitudes,
         modes.frequencies,
-        modes.velocities,
-        np.ascontiguousarray(widths.blur.T @ operations.on_wavevectors),
+        widths.slopes,
+        np.ascontiguousarray(operations.on_wavevectors),
         np.ascontiguousarray(operations.rotations),
         operations.signs,
         operations.targets,
@@ -105,8 +105,8 @@ def _fill(
     angles: np.ndarray,
     amplitudes: np.ndarray,
     frequencies: np.ndarray,
-    velocities: np.ndarray,
-    to_slopes: np.ndarray,
+    slopes: np.ndarray,
+    on_slopes: np.ndarray,
     rotations: np.ndarray,
     signs: np.ndarray,
     targets: np.ndarray,
@@ -135,7 +135,7 @@ def _fill(
             for axis in range(3):
                 slope = 0.0
                 for k in range(3):
-                    slope += to_slopes[op, axis, k] * velocities[star, band, k]
+                    slope += on_slopes[op, axis, k] * slopes[star, band, k]
                 table[point, band_at(bands, band) + 1 + axis] = slope
         for axis in range(3):
             table[point, band_at(bands, bands) + 2 * axis] = np.cos(angles[point, axis])
