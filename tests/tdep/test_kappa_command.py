@@ -46,7 +46,7 @@ def test_zrnisn_gives_phono3pys_value(shared_data, kappa, where, options, tolera
 
 @pytest.mark.parametrize(("options", "expected"), [([], 62.306), (["--polar"], 62.468)])
 def test_mgo_forces_give_tdeps_value(shared_data, kappa, options, expected):
-    settings = ["--mesh", 15, "--temperature", 300, "--cutoffs", 6, 4]
+    settings = ["--mesh", 15, "--temperature", 300, "--cutoffs", 6, 4, "--convention", "tdep"]
     found = kappa(shared_data / "force_sets" / "MgO", *settings, *options)
     assert found["kappa"] == pytest.approx([expected], rel=0.04)
     assert found["polar"] == bool(options)

@@ -63,7 +63,8 @@ def test_the_loop_finds_the_frequencies_of_a_spring_crystal():
     expected = np.sqrt(np.array([4, 4, 8]) * stiffness / 63.546) * units.SQRT_EIGENVALUE_TO_THZ
     at_x = frequencies(cell_of(COPPER), found.fit.constants.pairs, np.array([0, 0.5, 0.5]))
     assert at_x[0] == pytest.approx(expected, rel=1e-5)
-    assert found.error < 1e-3
+    assert found.fit.residual < 1e-8
+    assert found.error < 0.005
 
 
 def test_a_poor_debye_temperature_is_forgotten():

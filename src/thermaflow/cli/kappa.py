@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--polar", action="store_true", help="use the folder's Born charges")
     add("--tolerance", type=float, metavar="X", help="of the sampled sum (default 0.01; 0: full)")
+    add("--convention", choices=["standard", "tdep"], help="tdep copies its isotope overlap")
     add("--boundary", type=float, metavar="MICRONS", help="the grain size")
     add("--seed", type=int, help="of the sampled sum")
     add("--source", choices=list(force_folders.SOURCES), help="which files to read, if several")
@@ -89,6 +90,7 @@ def _solver_options(args: argparse.Namespace) -> dict[str, Any]:
         "boundary_length": args.boundary,
         "tolerance": args.tolerance,
         "seed": args.seed,
+        "convention": args.convention,
     }
     return {name: value for name, value in options.items() if value is not None}
 

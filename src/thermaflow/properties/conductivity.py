@@ -34,6 +34,7 @@ class ConductivityMaker(PropertyMaker):
     boundary_length: float | None = None  # µm
     tolerance: float = 0.01
     seed: int = 0
+    convention: Literal["standard", "tdep"] | None = None
 
     kind: ClassVar[str] = "conductivity"
     units: ClassVar[dict[str, str]] = {
@@ -55,6 +56,7 @@ class ConductivityMaker(PropertyMaker):
         super().__post_init__()
         if self.preset == "paper" and self.mesh is None:
             self.mesh = PAPER_MESH
+        self.convention = self.convention or ("tdep" if self.preset == "paper" else "standard")
         if isinstance(self.isotopes, dict):  # stores take only text as keys
             self.isotopes = {
                 symbol: {str(k): v for k, v in each.items()} if isinstance(each, dict) else each

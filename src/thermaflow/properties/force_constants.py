@@ -120,7 +120,7 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
 
 def pack(constants: ForceConstants, force_set: ForceSet) -> dict[str, Any]:
     """A blob that is a small fraction of the size of nested lists: an .npz file in base64."""
-    parts = {
+    parts: dict[str, Any] = {
         "cell": constants.cell,
         "pairs": constants.pairs,
         "triplets": constants.triplets,

@@ -85,7 +85,7 @@ def _default_cutoff(
     shells = distances[ends[ends < neighbours * len(cell.numbers)]] + SITE_TOLERANCE / 2
     affordable = bisect_right(
         shells.tolist(),
-        DEFAULT_PARAMETERS,
+        float(DEFAULT_PARAMETERS),
         key=lambda radius: group.estimate_parameters(find_clusters(cell, order, radius)),
     )
     return float(shells[max(affordable - 1, 0)])

@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import CalculationError, InputError, UnconvergedError, UnstableError
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
 from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.cutoffs import build_model
 from thermaflow.physics.tdep.dense import fold
@@ -78,6 +78,7 @@ def _supercell(unit: Cell, settings: SamplingSettings) -> Supercell:
 class _Loop:
     def __init__(self, model: ForceModel, settings: SamplingSettings, evaluate: Evaluate) -> None:
         self.model, self.settings, self.evaluate = model, settings, evaluate
+        self.harmonic = model.harmonic()
         self.sampler = Sampler(model.supercell, settings.temperature)
         self.signs = np.array([1, -1] if settings.mirror_pairs else [1])
         self.evaluated = self.rejected = 0
@@ -88,15 +89,14 @@ class _Loop:
             math.ceil(settings.configurations / len(self.signs)),
             model.samples_needed(EQUATIONS_PER_PARAMETER),
         )
-        constants = self.sampler.debye_springs(debye_temperature)
+        springs = self.sampler.debye_springs(debye_temperature)
         samples: list[_Sample] = []
+        amplitudes = self.sampler.amplitudes(springs)
         if settings.self_consistent:
-            samples, constants = self._settle(constants, wanted)
-        amplitudes = self.sampler.amplitudes(constants)
+            samples, amplitudes = self._settle(amplitudes)
         was_unstable = False
         while True:
-            while len(samples) < wanted:
-                samples += self._batch(amplitudes, wanted - len(samples))
+            samples, amplitudes = self._grow(samples, amplitudes, wanted)
             fit = model.fit(*_stack(samples))
             try:
                 require_stable(model.supercell.unit, fit.constants.pairs, model.born)
@@ -110,39 +110,48 @@ class _Loop:
                 if settings.error_target is None or error <= settings.error_target:
                     break
                 wanted = len(samples) + self._more(len(samples), error, settings.error_target)
-            if settings.self_consistent:
-                amplitudes = self.sampler.amplitudes(self._dense(fit))
         supercell = model.supercell
         force_set = ForceSet(supercell.unit, supercell.cell, *_stack(samples), settings.temperature)
         return SampledConstants(fit, force_set, error, self.evaluated, self.rejected)
 
-    def _settle(self, constants: np.ndarray, wanted: int) -> tuple[list[_Sample], np.ndarray]:
+    def _settle(self, amplitudes: np.ndarray) -> tuple[list[_Sample], np.ndarray]:
         """Iterate the second order until it reproduces the ensemble that it was fitted to."""
-        harmonic, sampler = self.model.harmonic(), self.sampler
-        fewest = harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
+        sampler = self.sampler
+        fewest = self.harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
         # Only the size of the Debye model's samples is right, so they are not kept.
-        first = self._batch(sampler.amplitudes(constants), fewest)
-        constants = self._dense(harmonic.fit(*_stack(first)))
-        amplitudes = sampler.amplitudes(constants)
+        constants = self._dense(self._fit_pairs(self._batch(amplitudes, fewest)))
         samples: list[_Sample] = []
         for round_ in range(MAX_ROUNDS):
-            count = max(fewest, min(wanted // 3, 2)) + round_ // 2
-            batch = self._batch(amplitudes, count)
-            samples += batch
-            fit = harmonic.fit(*_stack(samples))
-            fitted = self._dense(fit)
+            samples += self._batch(sampler.amplitudes(constants), max(fewest, 2) + round_ // 2)
+            pairs = self._fit_pairs(samples)
+            fitted = self._dense(pairs)
             amplitudes = sampler.amplitudes(fitted)
             target = sampler.spread(amplitudes)
             if _mismatch(samples, target) < CONSISTENCY:
                 sampler.require_solid(amplitudes)
-                return samples, fitted
+                return samples, amplitudes
             samples = [s for s in samples if _mismatch([s], target) < 3 * CONSISTENCY]
             # Wide samples stiffen the fit, which then draws narrow ones; halfway damps that.
             constants = (constants + fitted) / 2
-            amplitudes = sampler.amplitudes(constants)
-        require_stable(self.model.supercell.unit, fit.constants.pairs, self.model.born)
+        require_stable(self.model.supercell.unit, pairs, self.model.born)
         sampler.require_solid(amplitudes)
         raise UnconvergedError(f"the sampling is not self-consistent after {MAX_ROUNDS} rounds")
+
+    def _grow(
+        self, samples: list[_Sample], amplitudes: np.ndarray, wanted: int
+    ) -> tuple[list[_Sample], np.ndarray]:
+        """Add samples until there are as many as wanted."""
+        if not self.settings.self_consistent:
+            return samples + self._batch(amplitudes, wanted - len(samples)), amplitudes
+        # Drawing each step from the fit to all before it makes up for their errors.
+        while len(samples) < wanted:
+            count = min(wanted - len(samples), max(len(samples), 4))
+            samples = samples + self._batch(amplitudes, count)
+            amplitudes = self.sampler.amplitudes(self._dense(self._fit_pairs(samples)))
+        return samples, amplitudes
+
+    def _fit_pairs(self, samples: list[_Sample]) -> Pairs:
+        return self.harmonic.fit(*_stack(samples)).constants.pairs
 
     def _room(self) -> int:
         return (self.settings.max_configurations - self.evaluated) // len(self.signs)
@@ -195,9 +204,9 @@ class _Loop:
         ]
         return kept if sound.all() else kept + self._batch(amplitudes, count - len(kept))
 
-    def _dense(self, fit: Fit) -> np.ndarray:
+    def _dense(self, pairs: Pairs) -> np.ndarray:
         supercell, dipoles = self.model.supercell, self.model.dipoles
-        blocks = fold(supercell, fit.constants.pairs, np.arange(len(supercell.atoms)))
+        blocks = fold(supercell, pairs, np.arange(len(supercell.atoms)))
         matrix = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
         return matrix if dipoles is None else matrix + dipoles
 

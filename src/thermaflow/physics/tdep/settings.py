@@ -32,7 +32,7 @@ class SamplingSettings:
     # A number of atoms not to exceed, three multiples of the primitive cell, or a 3×3 matrix.
     supercell: int | Sequence[int] | Sequence[Sequence[int]] = 200
     cutoffs: tuple[float, float] | None = None  # Å, pairs and triplets; None is by geometry
-    configurations: int = 12  # the fewest that are fitted
+    configurations: int = 20  # the fewest that are fitted
     max_configurations: int = 600  # the most that are computed
     # The 95% half-width that the configurations may leave in κ, as a fraction of it.
     error_target: float | None = 0.03

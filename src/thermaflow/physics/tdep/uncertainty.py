@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 # The 97.5% points of Student's t with 1 to 9 degrees of freedom.
 _STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
-COARSE_DENSITY = 0.05
+COARSE_DENSITY = 0.05  # of the default number of mesh points
+COARSE_TOLERANCE = 0.05
+# A coarse mesh lacks the longest waves, which feel noise in the constants most.
+COARSE_ALLOWANCE = 1.25
 
 
 def configuration_error(fit: "Fit", temperature: float) -> float:
@@ -24,15 +27,18 @@ def configuration_error(fit: "Fit", temperature: float) -> float:
     settings = SolverSettings(
         mesh=default_mesh(fit.constants.cell, density=COARSE_DENSITY),
         temperatures=(temperature,),
-        solver="rta",
+        tolerance=COARSE_TOLERANCE,
     )
     first = solve_conductivity(fit.constants, settings, estimate_mesh_error=False)
-    kappas = [
-        solve_conductivity(replicate, settings, estimate_mesh_error=False, like=first).kappa[0]
-        for replicate in fit.replicates
-    ]
-    deviation = np.linalg.norm(np.array(kappas) / first.kappa[0] - 1)
-    return float(_STUDENT[len(kappas) - 2] * deviation)
+    best, *kappas = (
+        solve_conductivity(constants, settings, estimate_mesh_error=False, like=first).kappa[0]
+        for constants in [fit.constants, *fit.replicates]
+    )
+    changes = np.array(kappas) / best - 1
+    scatter = _STUDENT[len(changes) - 2] * np.linalg.norm(changes)
+    # Noise in the constants adds scattering of its own. The replicates' steps sum to zero, so
+    # what is left in the sum of their changes is that bias.
+    return float(COARSE_ALLOWANCE * (scatter + abs(changes.sum())))
 
 
 def summarise(found: Conductivity, relative_error: float | None) -> dict[str, Any]:

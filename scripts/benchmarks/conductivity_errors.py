@@ -1,0 +1,97 @@
+"""How often `kappa_error` covers the converged conductivity, over seeds, with default settings.
+
+The converged value comes from many more configurations, drawn with a seed of their own, and
+from two dense meshes extrapolated as 1/divisions. The forces are those of SevenNet 7net-l3i5.
+"""
+
+import argparse
+
+import numpy as np
+
+from thermaflow.cli.output import print_table
+from thermaflow.engines.registry import as_engine
+from thermaflow.formats.prototypes import build_prototype
+from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
+from thermaflow.physics.phonons.conductivity import SolverSettings, default_mesh, solve_conductivity
+from thermaflow.physics.relaxation import Convergence
+from thermaflow.physics.tdep.loop import sample_force_constants
+from thermaflow.physics.tdep.settings import SamplingSettings
+from thermaflow.physics.tdep.uncertainty import summarise
+
+CRYSTALS = ["half-heusler:ZrNiSn", "zincblende:GaAs", "rocksalt:MgO"]
+TEMPERATURE = 500.0
+ENGINE = as_engine("sevennet")
+
+
+def relaxed(prototype):
+    [found] = ENGINE.relax([build_prototype(prototype)[1]], "cell", Convergence())
+    tensor = elastic_tensor(found.atoms, 0.01, lambda c: ENGINE.relax(c, "ions", Convergence()))
+    return found.atoms, debye_temperature(found.atoms, Moduli.voigt(tensor))
+
+
+def converged(crystal, configurations):
+    """κ on the default mesh and on an endless one."""
+    sampling = SamplingSettings(
+        configurations=configurations, max_configurations=10_000, error_target=None, seed=10**6
+    )
+    constants = sample_force_constants(*crystal, sampling, ENGINE.evaluate).fit.constants
+    mesh = np.array(default_mesh(constants.cell))
+    dense = 2 * mesh - 1
+    near, far = (
+        solve_conductivity(
+            constants,
+            SolverSettings(mesh=divisions, temperatures=(TEMPERATURE,), tolerance=0.003),
+            estimate_mesh_error=False,
+        ).kappa[0]
+        for divisions in (mesh, dense)
+    )
+    return near, far + (far - near) / (np.mean(dense / mesh) - 1)
+
+
+def default_run(crystal, seed):
+    """κ, its error, the error without the mesh's part, and the number of configurations."""
+    found = sample_force_constants(*crystal, SamplingSettings(seed=seed), ENGINE.evaluate)
+    settings = SolverSettings(temperatures=(TEMPERATURE,), seed=seed)
+    values = summarise(solve_conductivity(found.fit.constants, settings), found.error)
+    parts = values["kappa_error_parts"]
+    random = np.hypot(parts["configurations"][0], parts["sampling"][0])
+    return values["kappa"][0], values["kappa_error"][0], random, found.evaluated
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("crystals", nargs="*", default=CRYSTALS, metavar="PROTOTYPE")
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--reference-configurations", type=int, default=800)
+    args = parser.parse_args()
+    for prototype in args.crystals:
+        crystal = relaxed(prototype)
+        on_mesh, endless = converged(crystal, args.reference_configurations)
+        runs = [default_run(crystal, seed) for seed in range(args.seeds)]
+        kappas, errors, random_errors, counts = np.transpose(runs)
+        print(
+            f"\n{prototype} at {TEMPERATURE:g} K: {kappas.mean():.4g} W/(m K), standard deviation "
+            f"{kappas.std(ddof=1) / kappas.mean():.1%}, {counts.mean():.0f} configurations"
+        )
+        rows = []
+        for label, truth, widths in [
+            ("kappa_error", endless, errors),
+            ("without the mesh", on_mesh, random_errors),
+        ]:
+            misses = kappas - truth
+            rows.append(
+                [
+                    label,
+                    float(truth),
+                    f"{np.sum(np.abs(misses) <= widths)} of {args.seeds}",
+                    f"{widths.mean() / truth:.1%}",
+                    float(widths.mean() / (1.96 * np.sqrt(np.mean(misses**2)))),
+                    float(widths.mean() / (1.96 * kappas.std(ddof=1))),
+                ]
+            )
+        headers = ["interval", "converged", "covered", "half-width", "/ 1.96 RMS miss", "/ 1.96 SD"]
+        print_table(headers, rows)
+
+
+if __name__ == "__main__":
+    main()
