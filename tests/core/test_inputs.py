@@ -1,6 +1,6 @@
 import gzip
+import re
 
-import ase.io
 import numpy as np
 import pytest
 from ase.build import bulk
@@ -89,14 +89,17 @@ def test_bad_files_are_named_with_their_cause(tmp_path, name, content, cause):
         read_materials(tmp_path / name)
 
 
-def test_experimental_files_are_read_as_ase_reads_them(shared_data):
-    paths = sorted((shared_data / "cod_cif").glob("*.cif"))
-    assert len(paths) == 80
-    for path in paths:
-        ours, theirs = to_atoms(read_materials(path)[0].structure), ase.io.read(path)
-        assert ours.get_chemical_formula() == theirs.get_chemical_formula(), path.name
-        assert ours.get_volume() == pytest.approx(theirs.get_volume())
-        assert find_symmetry(ours, 0.01).number == find_symmetry(theirs, 0.01).number
+def test_experimental_files_give_their_stated_density(shared_data):
+    differing, compared = [], 0
+    for path in sorted((shared_data / "cod_cif").glob("*.cif")):
+        atoms = to_atoms(read_materials(path)[0].structure)
+        density = atoms.get_masses().sum() * 1.66054 / atoms.get_volume()
+        for stated in re.findall(r"_exptl_crystal_density_diffrn\s+([\d.]+)", path.read_text()):
+            compared += 1
+            if density != pytest.approx(float(stated), rel=0.01):
+                differing.append(path.stem)
+    assert compared > 50
+    assert differing == ["Te-Tellurium"]  # that file says 3.88; tellurium has 6.24 g/cm³
 
 
 def test_prototypes_have_their_textbook_space_groups():

@@ -105,6 +105,12 @@ def test_default_engine_is_near_pbe(crystal, modulus, cohesive_energy):
     assert cohesion["cohesive_energy_raw"] != cohesion["cohesive_energy"]
 
 
+def test_a_crystal_beyond_the_potentials_cutoff_gets_no_volume():
+    record = output_of(tf.RelaxationMaker().make(bulk("Cs")))
+    assert (record["status"], record["values"]) == ("failed", {})
+    assert "Use a DFT engine" in record["reason"]
+
+
 def test_an_unstable_tensor_gives_no_moduli():
     record = output_of(tf.ElasticityMaker(engine="emt").make("bcc:Cu"))
     assert (record["status"], record["values"]) == ("unstable", {})

@@ -18,6 +18,8 @@ from thermaflow.formats.structures import as_material
 from thermaflow.material import to_atoms
 from thermaflow.units import EV_PER_A3_TO_GPA
 
+pytestmark = pytest.mark.filterwarnings("ignore:No POTCAR file")
+
 HALF_HEUSLER = to_atoms(as_material("half-heusler:ZrNiSn").structure)
 
 
@@ -107,10 +109,9 @@ def replayed(vasp, outputs, tmp_path):
 def test_replayed_scaled_cells_give_silicons_bulk_modulus(vasp, shared_data, tmp_path):
     folder = shared_data / "vasp" / "bulk_modulus_wf"
     middle, *ends = (replayed(vasp, folder / n / "outputs", tmp_path) for n in "126")
-    volumes = [each.atoms.get_volume() for each in ends]
-    pressures = [-np.trace(each.stress) / 3 * EV_PER_A3_TO_GPA for each in ends]
-    modulus = -middle.atoms.get_volume() * np.diff(pressures)[0] / np.diff(volumes)[0]
-    assert modulus == pytest.approx(88.5, rel=0.15)  # the cells are 15% from equilibrium
+    for end in ends:  # Murnaghan's equation, with PBE's B = 88.5 GPa and B′ = 4.2
+        expected = 88.5 / 4.2 * ((middle.atoms.get_volume() / end.atoms.get_volume()) ** 4.2 - 1)
+        assert -np.trace(end.stress) / 3 * EV_PER_A3_TO_GPA == pytest.approx(expected, rel=0.06)
 
 
 def test_a_relaxation_is_restarted_until_it_meets_our_tolerances(vasp, shared_data, tmp_path):
@@ -122,7 +123,7 @@ def test_a_relaxation_is_restarted_until_it_meets_our_tolerances(vasp, shared_da
     [found] = tf.as_engine("vasp").relax([start], "cell", tf.Convergence(stress_tolerance=0.5))
     assert len(vasp.folders) == 2  # the second run has the basis of the final cell
     assert found.atoms.get_volume() == pytest.approx(final.get_volume())
-    with pytest.raises(UnconvergedError, match="after 5 VASP runs.*stress"):
+    with pytest.raises(UnconvergedError, match=r"after 5 VASP runs.*stress"):
         tf.as_engine("vasp").relax([start], "cell", tf.Convergence(stress_tolerance=1e-6))
 
 

@@ -50,6 +50,8 @@ class Engine(MSONable):
     presets: ClassVar[dict[str, dict[str, Any]]] = {}  # named sets of settings
     # A potential trained on crystals alone gives a wrong energy for the free atom.
     knows_free_atoms: ClassVar[bool] = True
+    # Å. Atoms further apart do not feel each other, so such a crystal has no volume to find.
+    reach: ClassVar[float] = np.inf
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -21,6 +21,7 @@ class SevenNetEngine(Engine):
     packages: ClassVar[tuple[str, ...]] = ("sevenn", "torch")
     paths: ClassVar[tuple[str, ...]] = ("model",)
     knows_free_atoms: ClassVar[bool] = False
+    reach: ClassVar[float] = 4.75  # the cutoff is 5 Å, and bonds fade out before it
 
     def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
         from thermaflow.engines.sevennet.potential import load_potential

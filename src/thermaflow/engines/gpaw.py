@@ -82,8 +82,7 @@ class GpawEngine(DftEngine):
         from gpaw import GPAW, KohnShamConvergenceError
 
         shared = {
-            # The estimate removes the Pulay stress of the finite cutoff.
-            "mode": {"name": "pw", "ecut": self.cutoff, "dedecut": "estimate"},
+            "mode": {"name": "pw", "ecut": self.cutoff},
             "xc": _with_pbe_sets(self.functional),
             "txt": None,
             # An atom and its crystal must have the same PAW sets.

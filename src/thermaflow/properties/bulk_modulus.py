@@ -13,6 +13,8 @@ from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 from thermaflow.units import EV_PER_A3_TO_GPA
 
+WIDER = 3
+
 
 @dataclass(kw_only=True)
 class BulkModulusMaker(RelaxedPropertyMaker):
@@ -31,17 +33,23 @@ class BulkModulusMaker(RelaxedPropertyMaker):
         atoms = relaxed_atoms(context)
         calculations = context.calculations.pinned_to(atoms)
         relax = partial(calculations.relax, freedom="shape", convergence=self.convergence)
-        grow, shrink = (
-            ((1 + sign * self.volume_strain) ** (1 / 3) - 1) * np.eye(3) for sign in (1, -1)
-        )
-        if self.difference == "central":
-            [smaller], [larger] = relax_both_ways(atoms, [shrink], [grow], relax)
-        else:
-            smaller, larger = relax([atoms, strained(atoms, grow)])
-        volumes = [found.atoms.get_volume() for found in (smaller, larger)]
-        pressures = [-np.trace(each.stress) / 3 * EV_PER_A3_TO_GPA for each in (smaller, larger)]
-        modulus = -atoms.get_volume() * (pressures[1] - pressures[0]) / (volumes[1] - volumes[0])
-        details = {"volumes": volumes, "pressures": pressures}
-        if modulus <= 0:
-            raise UnstableError("the pressure does not rise when the cell is compressed", details)
-        return Result({"bulk_modulus": modulus}, details)
+        # In a very soft solid, a ripple of the energy surface can outweigh a small strain.
+        for strain in (self.volume_strain, WIDER * self.volume_strain):
+            grow, shrink = (
+                ((1 + change) ** (1 / 3) - 1) * np.eye(3) for change in (strain, -strain)
+            )
+            if self.difference == "central":
+                [smaller], [larger] = relax_both_ways(atoms, [shrink], [grow], relax)
+            else:
+                smaller, larger = relax([atoms, strained(atoms, grow)])
+            volumes = [found.atoms.get_volume() for found in (smaller, larger)]
+            pressures = [
+                -np.trace(each.stress) / 3 * EV_PER_A3_TO_GPA for each in (smaller, larger)
+            ]
+            modulus = (
+                -atoms.get_volume() * (pressures[1] - pressures[0]) / (volumes[1] - volumes[0])
+            )
+            details = {"volume_strain": strain, "volumes": volumes, "pressures": pressures}
+            if modulus > 0:
+                return Result({"bulk_modulus": modulus}, details)
+        raise UnstableError("the pressure does not rise when the cell is compressed", details)

@@ -55,7 +55,7 @@ class Campaign:
         if "structure_search" in content or any(m.structure is None for m in materials):
             from thermaflow.workflow.polymorphs import read_search
 
-            search = read_search(content.get("structure_search"), folder)
+            search = read_search(content.get("structure_search"), folder, cache)
             materials = [m if m.structure else search.material(m.name) for m in materials]
         name = str(content.get("name", "campaign"))
         campaign = cls(name, engine, makers, tuple(materials), search)
