@@ -63,8 +63,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.5, help="least time for each figure")
     parser.add_argument("--cells", type=int, default=100, help="random cells to compare")
     options = parser.parse_args()
+    numba.set_num_threads(options.threads)  # first, because it resets torch's count
     torch.set_num_threads(options.threads)
-    numba.set_num_threads(options.threads)
     clock = time.process_time if options.threads == 1 else time.perf_counter
     with warnings.catch_warnings(action="ignore"):
         calculators = (
@@ -75,6 +75,7 @@ def main():
     for calculator in calculators * 8:  # TorchScript compiles during sevenn's first few calls
         calculator.calculate(HALF_HEUSLER)
 
+    print(f"threads: {torch.get_num_threads()}")
     print("atoms  sevenn ms  thermaflow ms  ratio")
     for repeat in REPEATS:
         cell = HALF_HEUSLER.repeat(repeat)

@@ -3,17 +3,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from ase.stress import voigt_6_to_full_3x3_stress
 
 from thermaflow.engines.sevennet.potential import load_potential, sevenn_model
-
-
-@pytest.fixture(autouse=True, scope="module")
-def plain_torchscript():
-    """TorchScript would spend seconds specializing sevenn's model for each new shape."""
-    with torch.jit.optimized_execution(False):
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,17 @@ assert convolution._scatter.stats.cache_hits
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_torchs_thread_limit_is_obeyed_and_kept():
+    script = """
+import torch
+from thermaflow.engines.sevennet.network import _allowed_threads
+torch.set_num_threads(1)
+assert _allowed_threads() == torch.get_num_threads() == 1
+"""
+    generous = {"NUMBA_NUM_THREADS": "4", "OMP_NUM_THREADS": "4"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | generous)
+
+
 def test_tuned_weights_take_the_fast_path(potential, stock_model, assert_matches_sevenn, cell):
     tuned = deepcopy(stock_model("7net-l3i5"))
     rng = np.random.default_rng(0)

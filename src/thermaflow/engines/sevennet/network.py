@@ -162,9 +162,11 @@ class CompiledNetwork:
 
 def _allowed_threads() -> int:
     """The tightest of the limits set for numba, OpenMP and torch."""
-    limits = [numba.get_num_threads()]
+    torch = sys.modules.get("torch")
+    limits = [torch.get_num_threads()] if torch else []
+    limits.append(numba.get_num_threads())
+    if torch and torch.get_num_threads() != limits[0]:
+        torch.set_num_threads(limits[0])  # numba's first call resets the OpenMP they share
     if (openmp := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         limits.append(max(1, int(openmp)))
-    if torch := sys.modules.get("torch"):
-        limits.append(torch.get_num_threads())
     return min(limits)
