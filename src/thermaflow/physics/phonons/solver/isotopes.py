@@ -7,15 +7,9 @@ The sum over the second mode is a 3×3 density of states for each atom, tabulate
 
 import numpy as np
 
+from thermaflow.physics.phonons.solver.compiling import compiled
 from thermaflow.physics.phonons.solver.deltas import Widths, delta
-from thermaflow.physics.phonons.solver.lanes import (
-    WIDTH,
-    compiled,
-    load,
-    maximum,
-    splat,
-    store,
-)
+from thermaflow.physics.phonons.solver.lanes import WIDTH, load, maximum, splat, store
 from thermaflow.physics.phonons.solver.modes import Modes
 
 MOST_BINS = 20_000

@@ -6,18 +6,14 @@ Arrays are contiguous, indices count elements, and nothing is bounds-checked.
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
-
-compiled: Callable[[Callable], Any] = partial(njit, cache=True, nogil=True, error_model="numpy")
-inlined: Callable[[Callable], Any] = partial(njit, forceinline=True, error_model="numpy")
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -85,6 +81,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
 
     return types.void(array, types.intp, _LANES), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching a cache line that is needed soon."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, *args)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

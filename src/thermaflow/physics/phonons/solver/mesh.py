@@ -9,8 +9,8 @@ from thermaflow.physics.phonons.lattices import (
     reciprocal_basis,
     shortest_images,
 )
+from thermaflow.physics.phonons.solver.compiling import compiled, inlined
 from thermaflow.physics.phonons.solver.crystal import Operations
-from thermaflow.physics.phonons.solver.lanes import compiled, inlined
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermaflow.physics.phonons.solver.compiling import compiled, inlined
 from thermaflow.physics.phonons.solver.complex_lanes import (
     PAIR,
     TILE,
@@ -34,10 +35,9 @@ from thermaflow.physics.phonons.solver.lanes import (
     Lanes,
     append,
     below,
-    compiled,
-    inlined,
     load,
     maximum,
+    prefetch,
     splat,
     store,
 )
@@ -133,6 +133,8 @@ def _find(
         _ranges(work.third, bands, work.ranges, bands)
         weight = load(out.weights, block * WIDTH)
         for band in range(bands):
+            if block + 1 < len(out.points):
+                _prefetch_rows(table, out.points[block + 1], band, bands)
             _sum_terms(couplings, band, bands // 3, work.terms, work.phases, work.summed)
             for middle in range(bands // 3):
                 if not _screen(work.first, work.ranges, bands, band, middle, floor, work.channels):
@@ -152,6 +154,15 @@ def _find(
         if count > PROCESSES_AT_ONCE:
             return block + 1
     return len(out.points)
+
+
+@inlined
+def _prefetch_rows(table: np.ndarray, points: np.ndarray, part: int, parts: int) -> None:
+    """Ask for one of `parts` of the rows that the next block will gather."""
+    for slot in range(2 * WIDTH * part // parts, 2 * WIDTH * (part + 1) // parts):
+        start = points[1 + slot // WIDTH, slot % WIDTH] * table.shape[1]
+        for k in range(0, min(table.shape[1], 64 * WIDTH), WIDTH):
+            prefetch(table, start + k)
 
 
 @inlined

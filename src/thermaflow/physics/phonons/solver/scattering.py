@@ -54,7 +54,7 @@ class Scattering:
         self._memory = memory
         self._finders: list[ProcessFinder] = []
         self._lock = threading.Lock()
-        self._rotations = collisions.rotation_lanes(modes.mesh.operations.on_wavevectors)
+        self._places = collisions.places_of(modes.mesh)
         self._projectors = modes.mesh.projectors(modes.mesh.little_group)
         energies = modes.reduced_energies(temperatures)
         self._occupations = 1 / np.expm1(energies)
@@ -74,11 +74,10 @@ class Scattering:
     def apply(self, departure: np.ndarray) -> np.ndarray:
         """Ωf in 1/ps, with the balanced rate on its diagonal."""
         state, size = self._state(departure)
-        no_moments = np.zeros((0, WIDTH), dtype=np.float32)
 
         def add(found: Processes, scale: float, shell: int, total: np.ndarray) -> None:
             for part, result in zip(state, total, strict=True):
-                self._collide(found, scale, part, True, result, no_moments)
+                collisions.add_collisions(found, scale, self._places, part, result)
 
         total = self._per_mode(self._sweep(add, state.shape, self.sample.batches))
         return self.symmetric(total[..., :3]) * size[:, None]
@@ -102,7 +101,7 @@ class Scattering:
 
         def add(found: Processes, scale: float, shell: int, total: np.ndarray) -> None:
             for part, diagonal, moments in zip(state, inverse, total[shell], strict=True):
-                self._collide(found, scale, part, coupled, diagonal, moments)
+                collisions.add_moments(found, scale, coupled, self._places, part, diagonal, moments)
 
         missing = 1 - self.sample.fractions
         batches = [batch for batch in self.sample.batches if missing[batch.shell]]
@@ -117,18 +116,6 @@ class Scattering:
         size = np.maximum(np.abs(departure).max(axis=(0, 1, 3)), 1e-300)
         spreads = self._spreads[..., None]
         return _pack(np.concatenate([departure / size[:, None] / spreads, spreads], axis=3)), size
-
-    def _collide(
-        self,
-        found: Processes,
-        scale: float,
-        state: np.ndarray,
-        coupled: bool,
-        result: np.ndarray,
-        moments: np.ndarray,
-    ) -> None:
-        geometry = (self.modes.mesh.star, self.modes.mesh.operation, self._rotations)
-        collisions.add_collisions(found, scale, *geometry, state, coupled, result, moments)
 
     def _per_mode(self, packed: np.ndarray) -> np.ndarray:
         stars, bands, temperatures = self._spreads.shape

@@ -17,7 +17,7 @@ from thermaflow.physics.phonons.solver.settings import SolverSettings
 from thermaflow.physics.phonons.solver.tables import Couplings
 
 # Draws for each star of the outermost shell, for nine bands and a tolerance of 1%.
-OPENING_DRAWS = 200
+OPENING_DRAWS = 400
 # The tolerance is this many standard deviations, so that a result is almost never outside it.
 DEVIATIONS = 3.0
 # The estimated bias is taken off; this share of it is counted as error that may remain.

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from thermaflow.physics.phonons.force_constants import Triplets
+from thermaflow.physics.phonons.solver.compiling import compiled, inlined
 from thermaflow.physics.phonons.solver.deltas import Widths
-from thermaflow.physics.phonons.solver.lanes import WIDTH, compiled, inlined
+from thermaflow.physics.phonons.solver.lanes import WIDTH
 from thermaflow.physics.phonons.solver.modes import Modes
 from thermaflow.physics.phonons.solver.threads import in_threads
 

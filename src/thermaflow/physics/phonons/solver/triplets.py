@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermaflow.physics.phonons.solver.lanes import WIDTH, compiled
+from thermaflow.physics.phonons.solver.compiling import compiled
+from thermaflow.physics.phonons.solver.lanes import WIDTH
 from thermaflow.physics.phonons.solver.mesh import Mesh, turned_point
 
 
