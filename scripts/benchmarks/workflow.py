@@ -44,13 +44,14 @@ def overhead(jobs: int) -> None:
 
     def progress(done: int, total: int) -> None:
         moments.setdefault(done, time.perf_counter())
-        if done == total - 1:
+        if done == total:
             worker_memory.extend(p.memory_info().rss for p in psutil.Process().children())
 
     started = time.perf_counter()
     assert len(thermaflow.run(campaign, f"run{jobs}", workers=1, on_progress=progress).rows) == jobs
-    start_up = moments[1] - moments[0]  # the worker's imports, paid once
-    each = (time.perf_counter() - started - start_up) / jobs
+    first = sorted(moments)[1]
+    start_up = moments[first] - moments[0]  # the worker's imports, paid once
+    each = (time.perf_counter() - started - start_up) / (jobs - first)
     runner = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     print(
         f"| {jobs:,} | {each * 1e3:.1f} ms | {start_up:.1f} s | {runner:.0f} MB "

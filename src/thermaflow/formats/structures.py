@@ -174,12 +174,14 @@ def _parse_cif(text: str) -> list[Atoms]:
     for block in CifFile.from_str(text).data.values():
         if "_atom_site_label" not in block.data and "_atom_site_type_symbol" in block.data:
             block.data["_atom_site_label"] = block.data["_atom_site_type_symbol"]
+            next(loop for loop in block.loops if "_atom_site_fract_x" in loop).append(
+                "_atom_site_label"
+            )
         if "_atom_site_label" not in block.data:
             continue  # publication details
         _check_count(len(block.data["_atom_site_label"]))
         # The tolerance joins the images of a coordinate that was rounded, such as 0.333.
-        parser = CifParser.from_str("", site_tolerance=2.5e-3, check_cif=False)
-        parser._cif.data = {block.header: parser._sanitize_data(block)}
+        parser = CifParser.from_str(str(block), site_tolerance=2.5e-3, check_cif=False)
         try:
             [structure] = parser.parse_structures(primitive=False, on_error="raise")
         except ValueError as error:

@@ -136,7 +136,7 @@ class Coordinates:
         by_strain = bonds.vectors @ self.strains  # (strains, bonds, 3)
         tension = np.einsum("bij,sbj->sbi", springs, by_strain)
         coupling = np.zeros((len(self.strains), count, 3))
-        np.add.at(coupling, (slice(None), bonds.first), -2 * tension)
+        np.add.at(coupling.swapaxes(0, 1), bonds.first, -2 * tension.swapaxes(0, 1))
         pairs = np.zeros((count, count, 3, 3))
         np.add.at(pairs, (bonds.first, bonds.second), -2 * springs)
         np.add.at(pairs, (bonds.first, bonds.first), 2 * springs)

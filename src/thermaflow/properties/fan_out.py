@@ -61,7 +61,9 @@ class StoredCalculations:
 
     def born_charges(self, primitive: Atoms) -> BornCharges | None:
         answer = self._answers([primitive], {"task": "born"})[0]
-        return BornCharges(**{k: np.array(v) for k, v in answer.items()}) if answer else None
+        if not answer:
+            return None
+        return BornCharges(np.array(answer["charges"]), np.array(answer["dielectric"]))
 
     def pinned_to(self, cell: Atoms) -> "StoredCalculations":
         return StoredCalculations(self.engine.pinned_to(cell), self.store)

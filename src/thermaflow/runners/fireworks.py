@@ -39,7 +39,7 @@ class Submission:
             )
         self.launchpad = launchpad if isinstance(launchpad, LaunchPad) else _load(Path(launchpad))
         self.name = name
-        self.tag = {"campaign": campaign_key, "store_id": store.identity()}
+        self.tag: dict[str, Any] = {"campaign": campaign_key, "store_id": store.identity()}
         with store_errors(_LAUNCHPAD):
             with timeout(CONNECT_SECONDS):
                 is_new = self.launchpad.fw_id_assigner.find_one() is None

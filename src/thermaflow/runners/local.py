@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -24,7 +25,11 @@ from thermaflow.runners.schedule import Node, Schedule
 from thermaflow.runners.worker import THREAD_VARIABLES
 from thermaflow.storage.results import STORE_ERRORS, ResultStore
 
-COMMIT_WHEN_QUIET = 0.05  # s; another writer is never kept waiting on a long job
+# Finished jobs are committed at once, unless they come faster than the disk can sync. Then they
+# share a commit, which keeps syncing to a small part of the time.
+WORK_PER_COMMIT = 8  # times the last commit's duration
+LONGEST_COMMIT_DELAY = 0.2  # s
+QUIET = 0.02  # s without a message, after which nothing is left uncommitted
 
 
 @dataclass(frozen=True)
@@ -102,20 +107,23 @@ def run_flow(
         folder.mkdir(parents=True, exist_ok=True)
         log = stack.enter_context((folder / "workers.log").open("ab"))
         stack.enter_context(results.deferred())
-        pool = _Pool(schedule, results, workers or cpu_count(), folder, log)
+        pool = _Pool(schedule, results, workers or cpu_count(), folder, log, on_progress)
         stack.callback(pool.stop)
         while pool.dispatch():
-            if on_progress is not None:
-                on_progress(schedule.ended, schedule.total)
             pool.serve_until_a_job_ends()
-    if on_progress is not None:
-        on_progress(schedule.ended, schedule.total)
+        pool.commit()
     return pool.lost
 
 
 class _Pool:
     def __init__(
-        self, schedule: Schedule, results: ResultStore, cores: int, folder: Path, log: IO[bytes]
+        self,
+        schedule: Schedule,
+        results: ResultStore,
+        cores: int,
+        folder: Path,
+        log: IO[bytes],
+        on_progress: Callable[[int, int], None] | None,
     ) -> None:
         self.schedule = schedule
         self.results = results
@@ -123,6 +131,8 @@ class _Pool:
         self.new_worker = lambda: Worker(min(cores, cpu_count()), folder, log)
         self.workers: list[Worker] = []
         self.lost: list[LostJob] = []
+        self.on_progress = on_progress
+        self.commit_due = 0.0
 
     def dispatch(self) -> bool:
         """Start what can start. False when nothing is left to wait for."""
@@ -133,18 +143,28 @@ class _Pool:
             # With fewer jobs than cores, the jobs get the spare cores as threads.
             threads = max(1, min(free // len(self.schedule.ready), cpu_count()))
             worker.start(self.schedule.take(), threads)
-        self.results.commit()  # after the start, so that the disk's wait overlaps with work
+        if time.monotonic() >= self.commit_due:
+            self.commit()  # after the start, so that the disk's wait overlaps with work
         return any(worker.node for worker in self.workers)
 
     def serve_until_a_job_ends(self) -> None:
         busy = {worker.connection: worker for worker in self.workers if worker.node}
         while True:
-            speaking = wait(list(busy), COMMIT_WHEN_QUIET)
+            speaking = wait(list(busy), QUIET)
             if not speaking:
-                self.results.commit()
+                self.commit()
                 speaking = wait(list(busy))
             if any([self._handle(busy[connection]) for connection in speaking]):  # type: ignore[index]  # noqa: C419
                 return
+
+    def commit(self) -> None:
+        """Progress is reported only here, so a job that counts as finished is on disk."""
+        started = time.monotonic()
+        self.results.commit()
+        now = time.monotonic()
+        self.commit_due = now + min(WORK_PER_COMMIT * (now - started), LONGEST_COMMIT_DELAY)
+        if self.on_progress is not None:
+            self.on_progress(self.schedule.ended, self.schedule.total)
 
     def stop(self) -> None:
         for worker in self.workers:

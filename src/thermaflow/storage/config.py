@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 from jobflow import JobStore
 from maggma.core import Store
@@ -24,7 +24,7 @@ CONNECT_SECONDS = 5
 
 _AUTHENTICATION_CODES = (13, 18)  # MongoDB's Unauthorized and AuthenticationFailed
 
-StoreLike = ResultStore | JobStore | str | Path
+StoreLike: TypeAlias = ResultStore | JobStore | str | Path
 
 
 def as_store(store: StoreLike, create: bool = True) -> ResultStore:
@@ -69,7 +69,7 @@ def remember_store(folder: Path, store_file: Path) -> None:
         (folder / POINTER_NAME).write_text(f"{store_file.resolve()}\n", "utf-8")
 
 
-def is_shared(jobs: Store) -> bool:
+def is_shared(jobs: Store) -> TypeGuard[MongoStore]:
     """Whether workers on other machines would see the same results."""
     return isinstance(jobs, MongoStore) and not isinstance(jobs, MemoryStore)
 

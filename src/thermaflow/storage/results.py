@@ -76,7 +76,7 @@ class ResultStore:
     def identity(self) -> str | None:
         """Tells this store from any other, whatever address it is reached by."""
         marker = self.get("records", FORMAT_KEY)
-        return marker and marker["store_id"]
+        return None if marker is None else marker["store_id"]
 
     def prepare(self) -> None:
         """Make the store ready for writing. jobflow creates no indexes of its own."""

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ class Database:
             path, timeout=120, isolation_level=None, check_same_thread=False
         )
         # Not WAL: it needs shared memory, which the network file systems of clusters lack.
-        self.connection.execute("PRAGMA journal_mode = TRUNCATE")
+        self.connection.execute("PRAGMA journal_mode = PERSIST")
+        self.connection.execute("PRAGMA journal_size_limit = 1000000")
         self.deferring = False
 
     @contextmanager
@@ -48,6 +49,11 @@ class Database:
                 self.connection.execute("RELEASE change")
             if not self.deferring:
                 self.commit()
+
+    def define(self, statement: str) -> None:
+        """Create a table or index if it is missing. A reader needs no write lock for that."""
+        with self.writing() if self.deferring else nullcontext():
+            self.connection.execute(statement)
 
     def commit(self) -> None:
         self.connection.commit()
@@ -103,7 +109,7 @@ class SQLiteStore(Store):
         if not _NAME.fullmatch(key):
             return False
         if key not in self._indexed:
-            self._collection.execute(
+            self.database.define(
                 f'CREATE INDEX IF NOT EXISTS "{self.collection_name}:{key}" '
                 f'ON "{self.collection_name}" ({_index_expression(key)})'
             )
@@ -164,7 +170,7 @@ class SQLiteStore(Store):
 
     def _attach(self, database: Database) -> None:
         self._database = database
-        database.connection.execute(
+        database.define(
             f'CREATE TABLE IF NOT EXISTS "{self.collection_name}" '
             f"(id INTEGER PRIMARY KEY, doc TEXT)"
         )
