@@ -15,12 +15,15 @@ def print_rows(rows: Sequence[dict[str, Any]]) -> None:
     present = {name for row in rows for name in row["properties"]}
     engines = sorted({row["engine_label"] for row in rows})
     columns = {"name": "name"} | ({"engine_label": "engine"} if len(engines) > 1 else {})
+    if len({row.get("fidelity") for row in rows}) > 1:
+        columns["fidelity"] = "fidelity"
     for name in (name for name in PROPERTIES if name in present):
         columns |= maker_class(name).columns
     columns["status"] = "status"
     print_table(list(columns.values()), ([row.get(field) for field in columns] for row in rows))
 
     notes = [f"Engine: {', '.join(engines)}."]
+    notes += sorted({note for row in rows if (note := row.get("fidelity_note"))})
     references = {row.get("cohesive_energy_reference") for row in rows} - {None}
     notes += [f"Atoms for E_coh: {reference}." for reference in sorted(references)]  # type: ignore[type-var]
     notes += [f"{row['name']} is {row['status']}: {row['reason']}" for row in rows if row["reason"]]

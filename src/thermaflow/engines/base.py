@@ -1,7 +1,7 @@
 """The contract that every engine meets."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import metadata
@@ -12,7 +12,7 @@ from ase import Atoms
 from monty.json import MSONable
 
 from thermaflow.errors import CalculationError, InputError
-from thermaflow.material import digest
+from thermaflow.material import PlainStructure, digest
 from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.physics.relaxation import Convergence, Freedom, relax_together
 from thermaflow.records import Evaluation
@@ -82,6 +82,19 @@ class Engine(MSONable):
     def pinned_to(self, cell: Atoms) -> "Engine":
         """The engine with this cell's k-points, so that a strain cannot change the mesh."""
         return self
+
+    def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> "Engine":
+        """The engine with the weights that were tuned for this crystal, if there are any."""
+        return self
+
+    @property
+    def untuned(self) -> "Engine":
+        """The engine that gives energies, since tuning fits none."""
+        return self
+
+    def accuracy(self, crystal: PlainStructure | None) -> dict[str, Any]:
+        """The fields of a row that say how far to trust this engine on this crystal."""
+        return {"fidelity": self.fidelity, "fidelity_note": None, "kappa_typical_error": None}
 
     def supported_elements(self) -> Iterable[str] | None:
         """None when the engine cannot say beforehand."""

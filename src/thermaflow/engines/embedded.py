@@ -1,13 +1,15 @@
 """SevenNet, the engine that needs no download and no DFT code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ase import Atoms
 
+from thermaflow.engines import half_heusler
 from thermaflow.engines.base import Engine
 from thermaflow.engines.sevennet import weights
+from thermaflow.material import PlainStructure
 from thermaflow.records import Evaluation
 
 
@@ -16,6 +18,7 @@ class SevenNetEngine(Engine):
     """`model` is 7net-l3i5, 7net-0, or the path of a checkpoint."""
 
     model: str = "7net-l3i5"
+    half_heusler_model: bool = False  # use 7net-l3i5's shipped tuned weights for half-Heuslers
 
     name: ClassVar[str] = "sevennet"
     packages: ClassVar[tuple[str, ...]] = ("sevenn", "torch")
@@ -28,11 +31,34 @@ class SevenNetEngine(Engine):
 
         return load_potential(self.model).evaluate(cells)
 
+    def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> Engine:
+        serves = self._has_half_heusler_model and half_heusler.is_half_heusler(crystal)
+        return half_heusler.shipped_engine() if serves else self
+
+    @property
+    def untuned(self) -> "SevenNetEngine":
+        return SevenNetEngine(self.model, half_heusler_model=False)
+
+    def accuracy(self, crystal: PlainStructure | None) -> dict[str, Any]:
+        if crystal is None or not half_heusler.is_half_heusler(crystal):
+            return super().accuracy(crystal)
+        if self._has_half_heusler_model:
+            return half_heusler.accuracy(crystal)
+        note = "Untuned, SevenNet gives half-Heuslers far too low a conductivity."
+        return super().accuracy(crystal) | {"fidelity_note": note}
+
+    @property
+    def _has_half_heusler_model(self) -> bool:
+        return self.half_heusler_model and self.model == weights.DEFAULT_MODEL
+
     def supported_elements(self) -> Iterable[str]:
         return weights.supported_elements(self.model)
 
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "weights": weights.weights_digest(self.model)}
+        identity = {"name": self.name, "weights": weights.weights_digest(self.model)}
+        if self._has_half_heusler_model:
+            identity["half_heusler_weights"] = half_heusler.shipped_engine().id
+        return identity
 
     @property
     def label(self) -> str:

@@ -20,6 +20,7 @@ ENGINES = {
     "emt": "thermaflow.engines.calculator:EmtEngine",
     "ase": "thermaflow.engines.calculator:CalculatorEngine",
     "gpaw": "thermaflow.engines.gpaw:GpawEngine",
+    "gpaw-quick": "thermaflow.engines.quick_gpaw:QuickGpawEngine",
     "vasp": "thermaflow.engines.vasp:VaspEngine",
 }
 

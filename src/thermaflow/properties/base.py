@@ -121,7 +121,7 @@ class PropertyMaker(Maker):
             "engine": self.engine.name,
             "engine_label": self.engine.label,
             "engine_id": self.engine.id,
-            "fidelity": self.engine.fidelity,
+            **self.engine.accuracy(material.structure),
             **material.composition_fields(),
         }
 
@@ -188,9 +188,9 @@ class PropertyMaker(Maker):
                     record["reason"] if "blocked_by" in record else f"{name}: {record['reason']}"
                 )
                 return {"status": record["status"], "reason": reason, "blocked_by": name}, None
-        is_dft = self.engine.fidelity == "dft"
-        calculations = StoredCalculations(self.engine, store) if is_dft else self.engine
         try:
+            engine = self.engine.for_crystal(material.found, store.get_blob)
+            calculations = StoredCalculations(engine, store) if engine.fidelity == "dft" else engine
             result = self.compute(Context(material, inputs, calculations, store))
             values = jsanitize(result.values)
             _require_finite(values)

@@ -71,7 +71,8 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
             self.reference = "raw" if self.engine.knows_free_atoms else "corrected"
 
     def upstream(self, material: Material) -> dict[str, Step]:
-        maker = IsolatedAtomMaker(engine=self.engine, corrected=self.reference == "corrected")
+        corrected = self.reference == "corrected"
+        maker = IsolatedAtomMaker(engine=self.engine.untuned, corrected=corrected)
         atoms = {f"{each} atom": Step(maker, _boxed(each, self.box)) for each in material.elements}
         return super().upstream(material) | atoms
 

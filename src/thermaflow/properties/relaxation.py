@@ -1,5 +1,6 @@
 """The relaxed crystal, which every other property starts from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from thermaflow.material import Material, to_atoms, to_plain
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
+from thermaflow.properties.anchoring import anchoring_fields, anchoring_steps
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.plan import Step
 
@@ -36,6 +38,13 @@ class RelaxationMaker(PropertyMaker):
         "volume_per_atom": "V (Å³)",
         "nearest_neighbor_distance": "r_NN (Å)",
     }
+
+    def upstream(self, material: Material) -> dict[str, Step]:
+        return anchoring_steps(self.engine, material)
+
+    def key(self, material: Material, upstream_keys: Iterable[str]) -> str:
+        # A family shares one anchoring step, so that step's key does not tell its crystals apart.
+        return super().key(material, ())
 
     def compute(self, context: Context) -> Result:
         tolerance = self.convergence.symmetry_tolerance
@@ -63,6 +72,7 @@ class RelaxationMaker(PropertyMaker):
                 "space_group_number": symmetry.number,
                 "primitive_atoms": len(tidy),
                 "structure": to_plain(tidy),
+                **anchoring_fields(context),
             },
             details={"stress": found.stress, "largest_force": abs(found.forces).max()},
         )

@@ -15,9 +15,19 @@ from thermaflow.physics.relaxation import Convergence
 from thermaflow.properties.base import PropertyMaker
 from thermaflow.properties.registry import PROPERTIES, maker_class
 from thermaflow.settings import check_keys, from_mapping
+from thermaflow.workflow.anchoring import read_anchoring
 from thermaflow.workflow.inputs import ParseCache, read_inputs
 
-KEYS = ("name", "materials", "engine", "properties", "settings", "structure_search", "learning")
+KEYS = (
+    "name",
+    "materials",
+    "engine",
+    "anchoring",
+    "properties",
+    "settings",
+    "structure_search",
+    "learning",
+)
 
 
 @dataclass(frozen=True)
@@ -49,8 +59,12 @@ class Campaign:
             if not content.get(key):
                 raise InputError(f"the campaign needs `{key}`")
         engine = as_engine(content.get("engine") or DEFAULT_ENGINE, folder)
-        makers = _makers(_as_list(content["properties"]), content.get("settings") or {}, engine)
+        properties, settings = _as_list(content["properties"]), content.get("settings") or {}
+        makers = _makers(properties, settings, engine)  # first, since reading files takes longer
         materials = read_inputs(_as_list(content["materials"]), folder, engine, cache)
+        if content.get("anchoring", False) is not False:
+            engine = read_anchoring(content["anchoring"], engine, materials, folder)
+            makers = _makers(properties, settings, engine)
         search = None
         if "structure_search" in content or any(m.structure is None for m in materials):
             from thermaflow.workflow.polymorphs import read_search

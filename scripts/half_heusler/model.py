@@ -1,0 +1,49 @@
+"""Tune 7net-l3i5 on the half-Heusler DFT cells, and write model.npz and model.json.
+
+The errors come from cross-validation over compounds. No published conductivity is read.
+"""
+
+import json
+
+from family import DATA, dft_cells
+
+from thermaflow.engines.embedded import SevenNetEngine
+from thermaflow.engines.tuning import tuned_engine
+from thermaflow.physics.anchoring.errors import errors
+
+FOLDS = 5
+
+
+def main() -> None:
+    cells, untuned = dft_cells(), SevenNetEngine()
+    held_back, predicted = [], []
+    for fold in range(FOLDS):
+        others = [cell for number, cell in enumerate(cells) if number % FOLDS != fold]
+        held_back += cells[fold::FOLDS]
+        engine = tuned_engine(untuned.model, others)
+        predicted += engine.evaluate([cell.atoms for cell in cells[fold::FOLDS]])
+    before = errors(untuned.evaluate([cell.atoms for cell in held_back]), held_back)
+    after = errors(predicted, held_back)
+    if after.force >= before.force:
+        raise SystemExit(f"tuning is refused: held-back errors went from {before} to {after}")
+
+    (DATA / "model.npz").write_bytes(tuned_engine(untuned.model, cells).changes)
+    card = {
+        "base": untuned.model,
+        "dft": cells[0].atoms.info["engine"],
+        "cells": len(cells),
+        "dft_core_minutes": round(sum(cell.atoms.info["cpu_seconds"] for cell in cells) / 60),
+        "compounds": sorted(cell.atoms.info["name"] for cell in cells),
+        "elements": sorted({symbol for cell in cells for symbol in cell.atoms.symbols}),
+        "held_back_force_error": round(after.force, 4),
+        "held_back_force_error_untuned": round(before.force, 4),
+        "held_back_pressure_error_GPa": round(after.pressure, 2),
+        "held_back_pressure_error_untuned_GPa": round(before.pressure, 2),
+        "kappa_median_error": None,  # table.py measures it
+    }
+    (DATA / "model.json").write_text(json.dumps(card, indent=1) + "\n", encoding="utf-8")
+    print({key: value for key, value in card.items() if not isinstance(value, list)})
+
+
+if __name__ == "__main__":
+    main()
