@@ -22,15 +22,15 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         "--predictors",
         type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
         metavar="A,B",
-        help="columns, or the sets elemental, computed, full and composition "
+        help="columns, or sets such as elemental, full and composition "
         "(default: every numeric column, and predictors from a formula column)",
     )
 
 
-def read_table_argument(args: argparse.Namespace) -> TableDataset:
+def read_table_argument(args: argparse.Namespace, model: str = "best") -> TableDataset:
     from thermaflow.formats.training_tables import read_dataset
 
-    table = read_dataset(args.table, args.target, args.predictors)
+    table = read_dataset(args.table, args.target, args.predictors, model)
     for message in table.notes:
         note(f"Note: {message}.")
     return table
@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    table = read_table_argument(args)
+    table = read_table_argument(args, args.model)
     from thermaflow.learning.study import run_study
 
     study = run_study(table.data, args.model, args.level, args.splits)

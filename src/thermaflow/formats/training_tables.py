@@ -11,9 +11,9 @@ from thermaflow.learning.dataset import (
     Dataset,
     Sample,
     build_dataset,
+    default_predictors,
     expand_predictors,
-    formula_set,
-    needs_formula,
+    source_columns,
 )
 from thermaflow.learning.formulas import atomic_fractions
 
@@ -29,7 +29,9 @@ class TableDataset:
     notes: list[str]  # how the table was read
 
 
-def read_dataset(path: Path, target: str, predictors: Sequence[str] | None = None) -> TableDataset:
+def read_dataset(
+    path: Path, target: str, predictors: Sequence[str] | None = None, model: str = "best"
+) -> TableDataset:
     """By default, predict from every other numeric column and from the formulas, if any."""
     table = read_table(path, target)
     target_column = table.require(target)
@@ -37,24 +39,24 @@ def read_dataset(path: Path, target: str, predictors: Sequence[str] | None = Non
         raise InputError(f"{path.name} has no rows under its header")
     names, formulas = _names_and_formulas(table)
     notes: list[str] = []
-    columns: dict[str, int] = {}
+    labels = table.numbers(target_column)
     if predictors is None:
         columns = _numeric_columns(table, target_column, notes)
-        predictors = [*columns, *([formula_set(formulas)] if any(formulas) else [])]
+        count = sum(label is not None for label in labels)
+        predictors = default_predictors(list(columns), formulas, model, count)
     else:
-        for name in expand_predictors(predictors):
-            if not needs_formula(name) or table.find(name) is not None:
-                columns[name] = table.require(name)
-            elif not any(formulas):
-                raise InputError(
-                    f"{name} is worked out from a formula column; {path.name} has none"
-                )
+        wanted = expand_predictors(predictors)
+        given = [name for name in wanted if table.find(name) is not None]
+        sources = source_columns(name for name in wanted if name not in given)
+        if "formula" in sources and not any(formulas):
+            raise InputError(f"these predictors need a column of formulas; {path.name} has none")
+        columns = {name: table.require(name) for name in (*given, *sources) if name != "formula"}
         if target_column in columns.values():
-            raise InputError(f"{target} cannot be both the target and a predictor")
+            raise InputError(f"{target} is the target, so the predictors cannot use it")
     values = {name: table.numbers(column) for name, column in columns.items()}
     samples = [
         Sample(names[i], formulas[i], {name: each[i] for name, each in values.items()}, label)
-        for i, label in enumerate(table.numbers(target_column))
+        for i, label in enumerate(labels)
     ]
     headings = [table.headings[column] for column in (target_column, *columns.values())]
     notes += [f"{heading.text} was converted to K" for heading in headings if heading.to_kelvin]
@@ -110,6 +112,7 @@ def _numeric_columns(table: Table, target: int, notes: list[str]) -> dict[str, i
     for column, heading in enumerate(table.headings):
         if column == target or heading.name in (*FORMULA_COLUMNS, *NAME_COLUMNS, *ROW_NUMBERS):
             continue
+        problem: str | None
         if heading.name == table.headings[target].name:
             problem = "it is the target in another unit"
         elif not table.is_numeric(column):

@@ -1,13 +1,16 @@
 """From named rows to the arrays that a model takes, with a reason for each row left out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from thermaflow.errors import InputError
 from thermaflow.learning.chemistry import COMPOSITION, composition_predictors
+from thermaflow.learning.derived import DERIVED
 from thermaflow.learning.formulas import atomic_fractions, composition_key
+from thermaflow.learning.half_heusler.features import TABULATED, TIER_0, TIER_1, tabulated_features
 from thermaflow.learning.predictors import COMPUTED, ELEMENTAL, FULL, elemental_predictors
 
 # Names that stand for several predictors.
@@ -16,11 +19,27 @@ PREDICTOR_SETS = {
     "elemental": ELEMENTAL,
     "full": FULL,
     "composition": COMPOSITION,
+    "melting": (
+        "log_volume",
+        "nearest_neighbor_distance",
+        "cohesive_energy",
+        "log_bulk_modulus",
+        "root_elastic_energy",
+        "formation_energy",
+        *COMPOSITION,
+    ),
+    # The classical rules of Guinea and of Lindemann.
+    "melting_rules": ("cohesive_energy", "elastic_energy"),
+    "tier0": TIER_0,
+    "tier1": TIER_1,
 }
 FROM_FORMULA: dict[tuple[str, ...], Callable[[str], dict[str, float]]] = {
     ELEMENTAL: elemental_predictors,
     COMPOSITION: composition_predictors,
+    TABULATED: tabulated_features,
 }
+# The paper's models need about this many labels before 19 more predictors do them any good.
+ROWS_FOR_FORMULA_PREDICTORS = 60
 
 
 @dataclass(frozen=True)
@@ -55,32 +74,41 @@ class Dataset:
         ]
 
 
-def expand_predictors(names: Sequence[str]) -> tuple[str, ...]:
+def expand_predictors(names: Iterable[str]) -> tuple[str, ...]:
     """Replace each set's name by its members, and drop repeats."""
     return tuple(dict.fromkeys(each for n in names for each in PREDICTOR_SETS.get(n, (n,))))
 
 
-def needs_formula(name: str) -> bool:
-    return any(name in names for names in FROM_FORMULA)
+def source_columns(names: Iterable[str]) -> list[str]:
+    """The columns that these predictors or sets are worked out from; one may be `formula`."""
+    sources: list[str] = []
+    for name in expand_predictors(names):
+        if any(name in provided for provided in FROM_FORMULA):
+            sources.append("formula")
+        else:
+            sources += DERIVED[name][1] if name in DERIVED else [name]
+    return list(dict.fromkeys(sources))
 
 
-def formula_set(formulas: Sequence[str | None]) -> str:
-    """The paper's predictors if they are defined for every formula, or else the general ones."""
-    binary = all(len(atomic_fractions(formula)) <= 2 for formula in formulas if formula)
-    return "elemental" if binary else "composition"
+def default_predictors(
+    columns: Sequence[str], formulas: Sequence[str | None], model: str, labels: int
+) -> list[str]:
+    """The numeric columns, and the predictors from the formulas that suit the model."""
+    if not any(formulas) or (model != "best" and columns and labels < ROWS_FOR_FORMULA_PREDICTORS):
+        return list(columns)
+    papers = model != "best" and all(len(atomic_fractions(f)) <= 2 for f in formulas if f)
+    return [*columns, "elemental" if papers else "composition"]
 
 
 def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[str]) -> Dataset:
     names = expand_predictors(predictors)
     if not names:
         raise InputError(f"there is nothing to predict {target} from")
-    if target in names:
-        raise InputError(f"{target} cannot be both the target and a predictor")
     kept, rows, left_out = [], [], []
     seen = set()
     for sample in samples:
         try:
-            row = _predictor_row(sample, names)
+            row = predictor_row(sample, names)
         except InputError as error:
             left_out.append({"name": sample.name, "reason": str(error)})
             continue
@@ -96,12 +124,24 @@ def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[s
     return Dataset(target, names, kept, X, y, left_out)
 
 
-def _predictor_row(sample: Sample, names: Sequence[str]) -> tuple[float | None, ...]:
-    values = dict(sample.values)
-    lacking = {name for name in names if name not in values}
-    for provided, function in FROM_FORMULA.items():
-        if sample.formula and not lacking.isdisjoint(provided):
-            values = function(sample.formula) | values
-    if missing := [name for name in names if values.get(name) is None]:
-        raise InputError(f"it has no {'formula' if needs_formula(missing[0]) else missing[0]}")
-    return tuple(values[name] for name in names)
+def predictor_row(sample: Sample, names: Sequence[str]) -> tuple[float, ...]:
+    """A value that the sample has is used as it is; the others are worked out."""
+    values: dict[str, Any] = {"formula": sample.formula, **sample.values}
+
+    def value(name: str) -> Any:
+        if name not in values and name in DERIVED:
+            function, arguments = DERIVED[name]
+            given = [value(each) for each in arguments]
+            try:
+                values[name] = function(*given)
+            except ValueError as error:
+                raise InputError(f"it has no {name}: {error}") from None
+        elif name not in values:
+            for provided, from_formula in FROM_FORMULA.items():
+                if name in provided:
+                    values.update(from_formula(value("formula")) | values)
+        if values.get(name) is None:
+            raise InputError(f"it has no {name}")
+        return values[name]
+
+    return tuple(value(name) for name in names)

@@ -9,7 +9,7 @@ from scipy.linalg import blas, cholesky, lapack
 
 from thermaflow.errors import InputError
 from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds, subsample, terms
-from thermaflow.learning.kernels import SHAPES, fit_kernel
+from thermaflow.learning.kernels import BROAD, SHAPES, Prior, fit_kernel
 
 # The covariance matrix takes 8 bytes times the square of this: 3.2 GB.
 MAX_ROWS = 20_000
@@ -30,10 +30,17 @@ class GaussianProcess(Regressor):
     tuned on 600 random rows and fitted on all. After `fit`: `kernel_`.
     """
 
-    def __init__(self, shape: str = "gaussian", trend: bool = False, relevance: float = 0.0):
+    def __init__(
+        self,
+        shape: str = "gaussian",
+        trend: bool = False,
+        relevance: float = 0.0,
+        prior: Prior = BROAD,
+    ) -> None:
         self.shape = shape
         self.trend = trend
         self.relevance = relevance
+        self.prior = prior
 
     def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
         if self.shape not in SHAPES:
@@ -46,7 +53,9 @@ class GaussianProcess(Regressor):
         self.mean_, self.std_ = y.mean(), y.std(ddof=1) or 1.0
         target = (y - self.mean_) / self.std_
         rows = subsample(len(y), MAX_TUNING_ROWS)
-        self.kernel_ = fit_kernel(Z[rows], target[rows], self.shape, self.trend, self.relevance)
+        self.kernel_ = fit_kernel(
+            Z[rows], target[rows], self.shape, self.trend, self.relevance, self.prior
+        )
         self.inputs_ = Z
         # One matrix, overwritten in turn by its Cholesky factor and by that factor's inverse.
         matrix = np.empty((len(y), len(y)))

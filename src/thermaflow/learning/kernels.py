@@ -1,6 +1,7 @@
 """Covariance functions, and the fit of their parameters to data."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,6 +22,16 @@ def _matern(squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 # Each gives the correlation at a squared distance, and its derivative in that. Matérn's ν is 3/2.
 SHAPES = {"gaussian": _gaussian, "matern": _matern}
 NOISE_FLOOR = 1e-6
+
+
+class Prior(NamedTuple):
+    """Log-normal beliefs about a kernel's signal, trend and noise variances."""
+
+    medians: tuple[float, float, float]
+    widths: tuple[float, float, float]  # standard deviations of their logarithms
+
+
+BROAD = Prior((0.5, 0.5, 0.05), (1.5, 1.5, 1.5))
 
 
 def _squared_distances(a: np.ndarray, b: np.ndarray, products: np.ndarray) -> np.ndarray:
@@ -51,17 +62,19 @@ class Kernel:
         return 1 + self.signal + self.trend * np.square(a / self.lengths).sum(axis=1)
 
 
-def fit_kernel(Z: np.ndarray, y: np.ndarray, shape: str, trend: bool, relevance: float) -> Kernel:
+def fit_kernel(
+    Z: np.ndarray, y: np.ndarray, shape: str, trend: bool, relevance: float, prior: Prior
+) -> Kernel:
     """The most probable kernel for standardised Z (rows, predictors) and y (rows,).
 
-    Broad log-normal priors keep the fit sensible on a dozen rows. `relevance` is the prior
+    Priors keep the fit sensible on a dozen rows. `relevance` is the prior
     spread of each predictor's log length about the common one; 0 gives one length for all.
     """
     rows, columns = Z.shape
     # Logarithms of: signal, trend, noise, the common length, then each predictor's offset.
     centre = np.zeros(4 + columns)
-    centre[:4] = np.log([0.5, 0.5, 0.05, np.sqrt(2 * columns)])
-    width = np.array([1.5, 1.5, 1.5, 1.0, *[relevance] * columns])
+    centre[:4] = np.log([*prior.medians, np.sqrt(2 * columns)])
+    width = np.array([*prior.widths, 1.0, *[relevance] * columns])
 
     def kernel_at(deviations: np.ndarray) -> Kernel:
         logs = centre + width * deviations

@@ -9,8 +9,12 @@ from threadpoolctl import threadpool_limits
 from thermaflow.errors import InputError
 from thermaflow.learning.base import MIN_FIT_ROWS
 from thermaflow.learning.gaussian_process import GaussianProcess
+from thermaflow.learning.kernels import Prior
 
 GOALS = {"max": 1.0, "min": -1.0}
+# A dozen observations cannot tell curvature from scatter. Starting from a trend with much
+# scatter keeps the search from spending its budget on oddities.
+PRIOR = Prior((0.1, 1.0, 0.3), (1.5, 0.5, 0.5))
 
 
 def z_score(gain: np.ndarray, std: np.ndarray) -> np.ndarray:
@@ -74,10 +78,11 @@ class Kriging:
         if not len(candidates):
             return []
         sign = GOALS[self.goal]
-        process = GaussianProcess("matern", trend=True, relevance=1.0)
+        process = GaussianProcess("matern", trend=True, relevance=1.0, prior=PRIOR)
         process.fit(X[observed], sign * y[observed])
         pool = X[candidates]
-        mean, std = process.predict(pool), process.predict_std(pool)
+        # A record is set by an observation, so the scatter counts towards the variance.
+        mean, std = process.predict(pool), process.predict_std(pool, noise=True)
         best = np.max(sign * y[observed])
         chance = ndtr(z_score(mean - best, std))
         variance, noise = std**2, process.kernel_.noise * process.std_**2
@@ -91,8 +96,8 @@ class Kriging:
                 break
             covariance = process.predict_covariance(pool, pick)
             covariance -= sum(earlier * earlier[pick] for earlier in explained)
-            explained.append(covariance / np.sqrt(variance[pick] + noise))
-            variance = np.maximum(variance - explained[-1] ** 2, 1e-12 * process.std_**2)
+            explained.append(covariance / np.sqrt(variance[pick]))
+            variance = np.maximum(variance - explained[-1] ** 2, noise)
             best = max(best, mean[pick])
         return [
             Suggestion(int(candidates[i]), float(sign * mean[i]), float(std[i]), float(chance[i]))

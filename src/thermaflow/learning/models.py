@@ -18,6 +18,8 @@ MODELS = {
     "svr": "svr:SupportVectorRegression",
     "gpr": "gaussian_process:GaussianProcess",
     "best": "ensemble:Ensemble",
+    "forest": "forests.estimators:ExhaustiveForest",
+    "forward_forest": "forests.estimators:ForwardForest",
 }
 
 

@@ -1,21 +1,29 @@
 """Learning as jobs of the campaign's graph. A new method is one file and one line in METHODS."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from thermaflow.errors import InputError
-from thermaflow.settings import check_keys
-from thermaflow.workflow.campaign import Campaign
-from thermaflow.workflow.learning.kriging_loop import KrigingStep
-from thermaflow.workflow.learning.regression import RegressionStep
-from thermaflow.workflow.learning.step import LearningStep
 
-METHODS: dict[str, type[LearningStep]] = {"regression": RegressionStep, "kriging": KrigingStep}
+if TYPE_CHECKING:
+    from thermaflow.workflow.campaign import Campaign
+    from thermaflow.workflow.learning.step import LearningStep
+
+# Import paths, so that the shipped models of this package load without jobflow.
+METHODS = {
+    "regression": "thermaflow.workflow.learning.regression:RegressionStep",
+    "kriging": "thermaflow.workflow.learning.kriging_loop:KrigingStep",
+}
 
 
 def read_steps(specs: Sequence[Any], folder: Path, campaign: Campaign) -> list[LearningStep]:
     """Check the campaign's `learning:` list, and read the tables that it names."""
+    from thermaflow.settings import check_keys
+
     steps: list[LearningStep] = []
     for spec in specs:
         if not isinstance(spec, Mapping):
@@ -23,7 +31,7 @@ def read_steps(specs: Sequence[Any], folder: Path, campaign: Campaign) -> list[L
         settings = dict(spec)
         method = settings.pop("method", "regression")
         check_keys([method], METHODS, "learning method")
-        step = METHODS[method].read(settings, folder, campaign)
+        step = resolve_name(METHODS[method]).read(settings, folder, campaign)
         if any(step.name == other.name for other in steps):
             raise InputError(f"two learning steps are named {step.name!r}; give each a `name`")
         steps.append(step)

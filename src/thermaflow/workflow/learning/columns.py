@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from thermaflow.errors import InputError
-from thermaflow.learning.dataset import expand_predictors, needs_formula
-from thermaflow.material import Material, digest, to_atoms
-from thermaflow.physics.bonding import BONDING, bonding_predictors
+from thermaflow.learning.dataset import source_columns
+from thermaflow.material import Material, digest
 from thermaflow.properties.base import PropertyMaker
 from thermaflow.settings import check_keys
 from thermaflow.workflow.campaign import Campaign
@@ -46,23 +45,19 @@ def column_makers(makers: Iterable[PropertyMaker]) -> dict[str, PropertyMaker]:
                 found |= {f"{name}_{kelvin:g}K": maker for kelvin in temperatures}
             elif name not in NOT_SCALAR:
                 found[name] = maker
-        if maker.kind == "relaxation":
-            found |= dict.fromkeys(BONDING, maker)
     return found
-
-
-def expand_columns(names: Iterable[str]) -> tuple[str, ...]:
-    """Replace each set's name by its members. Rows have a structure, so `bonding` is a set too."""
-    return expand_predictors(
-        [n for name in names for n in (BONDING if name == "bonding" else [name])]
-    )
 
 
 def check_columns(names: Iterable[str], makers: Sequence[PropertyMaker], what: str) -> None:
     try:
-        check_keys([n for n in names if not needs_formula(n)], column_makers(makers), what)
+        check_keys(names, column_makers(makers), what)
     except InputError as error:
         raise InputError(f"{error}. These come from the campaign's `properties`") from None
+
+
+def stored_columns(predictors: Iterable[str]) -> list[str]:
+    """The fields of a row that these predictors are worked out from."""
+    return [name for name in source_columns(predictors) if name != "formula"]
 
 
 class Columns:
@@ -78,7 +73,7 @@ class Columns:
 
     def problem(self, row: Row | None, names: Iterable[str]) -> str | None:
         """Why the row lacks one of these columns, or None if it has them all."""
-        for kind in dict.fromkeys(self.makers[n].kind for n in names if n in self.makers):
+        for kind in dict.fromkeys(self.makers[n].kind for n in names):
             found = row["properties"].get(kind) if row else None
             if found is None:
                 return f"its {kind} was not computed"
@@ -89,15 +84,12 @@ class Columns:
         return None
 
     def values(self, row: Row | None, names: Iterable[str]) -> dict[str, float | None]:
-        """The stored columns among `names`, for a row with no `problem`."""
-        stored = [name for name in names if name in self.makers]
-        if row is None or not stored:
+        """These columns of a row that has no `problem`."""
+        if row is None:
             return {}
         numbers = dict(row)
-        if not set(stored).isdisjoint(BONDING):
-            numbers |= bonding_predictors(to_atoms(row["structure"]))
         for name, series in row.items():
             if name.startswith(BY_TEMPERATURE) and isinstance(series, list):
-                pairs = zip(row["temperatures"], series, strict=False)
+                pairs = zip(row.get("temperatures") or [], series, strict=False)
                 numbers |= {f"{name}_{t:g}K": x for t, x in pairs if not isinstance(x, list)}
-        return {name: numbers.get(name) for name in stored}
+        return {name: numbers.get(name) for name in names}

@@ -1,7 +1,7 @@
 """Live kriging: compute the most promising materials, refit, and repeat within a budget."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -26,8 +26,8 @@ from thermaflow.workflow.learning.columns import (
     Row,
     check_columns,
     column_makers,
-    expand_columns,
     formula_of,
+    stored_columns,
 )
 from thermaflow.workflow.learning.step import Document, LearningStep
 
@@ -44,6 +44,7 @@ class KrigingStep(LearningStep):
     """
 
     budget: Annotated[int, Field(ge=3)]
+    predictors: list[str] = field(default_factory=lambda: ["composition"])
     start: Annotated[int, Field(ge=3)] = 5
     batch: Annotated[int, Field(ge=1)] = 1
     goal: Literal["max", "min"] = "max"
@@ -68,13 +69,13 @@ class KrigingStep(LearningStep):
         return step
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return expand_columns(self.predictors or ["composition"])
+    def columns(self) -> list[str]:
+        return stored_columns(self.predictors)
 
     def cheap(self, makers: Sequence[PropertyMaker]) -> list[PropertyMaker]:
         """The Makers that the predictors come from, with the relaxation that they start from."""
         sources = column_makers(makers)
-        kinds = {sources[name].kind for name in self.columns if name in sources}
+        kinds = {sources[name].kind for name in self.columns}
         return [maker for maker in makers if kinds and maker.kind in (*kinds, "relaxation")]
 
     def jobs(self, campaign: Campaign, plan: Plan, after: list[OutputReference]) -> list[Job]:
@@ -123,7 +124,7 @@ class Loop(MSONable):
             else:
                 values = columns.values(row, names)
                 samples.append(Sample(str(index), formula_of(material), values, None))
-        data = build_dataset(samples, self.step.target, names)
+        data = build_dataset(samples, self.step.target, self.step.predictors)
         return data, excuses | {int(each["name"]): each["reason"] for each in data.left_out}
 
     def observe(self, picks: Sequence[Pick], rows: Sequence[Row | None]) -> list[Pick]:
@@ -192,7 +193,7 @@ class Loop(MSONable):
         return {
             **step.document(self.key, [row for row in rows if row], self.makers, reason),
             "goal": step.goal,
-            "predictors": list(step.columns),
+            "predictors": step.predictors,
             "best": best,
             "observations": observed,
             "left_out": left_out,

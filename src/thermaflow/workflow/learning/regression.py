@@ -18,7 +18,7 @@ from thermaflow.learning.dataset import (
     Dataset,
     Sample,
     build_dataset,
-    formula_set,
+    default_predictors,
 )
 from thermaflow.learning.formulas import composition_key
 from thermaflow.learning.models import MODELS
@@ -37,12 +37,9 @@ from thermaflow.workflow.learning.columns import (
     Row,
     check_columns,
     entries_of,
-    expand_columns,
+    stored_columns,
 )
 from thermaflow.workflow.learning.step import Document, LearningStep
-
-# With fewer labelled rows, the many predictors from the formula add more noise than signal.
-ROWS_FOR_FORMULA_PREDICTORS = 30
 
 
 @dataclass(kw_only=True)
@@ -71,10 +68,10 @@ class RegressionStep(LearningStep):
             for formula, value in read_labels(path, step.target):
                 measured[composition_key(formula)].append(value)
             step.known = [(k, statistics.fmean(v)) for k, v in measured.items() if k in wanted]
-        names = expand_columns(step.predictors or [])
+        names = stored_columns(step.predictors or [])
         check_columns(names, campaign.makers, "predictor")
         if step.target in names:
-            raise InputError(f"{step.target} cannot be both the target and a predictor")
+            raise InputError(f"{step.target} is the target, so the predictors cannot use it")
         return step
 
     def jobs(self, campaign: Campaign, plan: Plan, after: list[OutputReference]) -> list[Job]:
@@ -93,9 +90,12 @@ class RegressionStep(LearningStep):
         Samples are named by their `material_id`, since several materials can share a name.
         """
         labels, excuses = self._labels(entries, rows, columns)
-        names = expand_columns(
-            self.predictors or self._default_predictors(entries, labels, columns)
+        computed = [name for name in COMPUTED if name in columns.makers and name != self.target]
+        formulas = [entry.formula for entry in entries]
+        predictors = self.predictors or default_predictors(
+            computed, formulas, self.model, len(labels)
         )
+        names = stored_columns(predictors)
         samples = []
         for row_id, _, formula in entries:
             if problem := columns.problem(rows.get(row_id), names):
@@ -103,7 +103,7 @@ class RegressionStep(LearningStep):
             else:
                 values = columns.values(rows.get(row_id), names)
                 samples.append(Sample(row_id, formula, values, labels.get(row_id)))
-        data = build_dataset(samples, self.target, names)
+        data = build_dataset(samples, self.target, predictors)
         excuses |= {each["name"]: each["reason"] for each in data.left_out}
         left_out = [
             {"name": name, "material_id": row_id, "reason": excuses[row_id]}
@@ -129,7 +129,8 @@ class RegressionStep(LearningStep):
             value = rows.get(entry.material_id, {}).get("energy_per_atom")
             return float("inf") if value is None else value
 
-        known, owners = dict(self.known), {}
+        known = dict(self.known)
+        owners: dict[str, str] = {}
         for row_id, name, formula in sorted(entries, key=energy):
             composition = composition_key(formula)
             if composition not in known:
@@ -139,14 +140,6 @@ class RegressionStep(LearningStep):
             else:
                 owners[composition], labels[row_id] = name, known[composition]
         return labels, excuses
-
-    def _default_predictors(
-        self, entries: Sequence[Entry], labels: Mapping[str, Any], columns: Columns
-    ) -> list[str]:
-        names = [name for name in COMPUTED if name in columns.makers and name != self.target]
-        if len(labels) >= ROWS_FOR_FORMULA_PREDICTORS:
-            names.append(formula_set([entry.formula for entry in entries]))
-        return names
 
 
 @job(config=job_config(resolve_references=False))

@@ -28,7 +28,7 @@ class LearningStep(MSONable):
 
     target: str
     name: str = ""  # the target, unless given
-    predictors: list[str] | None = None
+    predictors: list[str] = dataclasses.field(default_factory=list)
 
     method: ClassVar[str]
     # True if the step decides which materials are computed, in place of all of them.

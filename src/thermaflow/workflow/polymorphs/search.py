@@ -129,7 +129,7 @@ def compute_found(
     plan.add_all(makers, _found(material, record))
     jobs = plan.take_jobs()
     plan.announce()
-    return Response(replace=Flow(jobs, output=[each.output for each in jobs])) if jobs else None
+    return Response(replace=Flow([*jobs], output=[each.output for each in jobs])) if jobs else None
 
 
 def _found(material: Material, record: Record) -> Material:

@@ -1,0 +1,88 @@
+"""Regenerate data/melting_descriptors.csv and data/melting_crystals.json.
+
+    python scripts/melting/make_descriptors.py [STRUCTURE_FOLDER] [--out DIR] [--workers N]
+
+The folder holds candidate polymorphs of the 248 compounds. It needs the gpaw extra for two
+metals. The run resumes from DIR.
+"""
+
+import argparse
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+
+from thermaflow import api
+from thermaflow.formats.shipped import LABEL_TABLES, MELTING_CRYSTALS, MELTING_DESCRIPTORS
+from thermaflow.formats.training_tables import read_labels
+from thermaflow.learning.predictors import COMPUTED
+
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "melting" / "structures"
+# Their neighbours lie at or beyond the potential's cutoff of 5 Å.
+BY_DFT = {"Rb": "bcc:Rb", "Cs": "bcc:Cs"}
+# Nitrides and group 14 elements with no label. The paper's C and BN are stiffer than anything
+# in its table, so they are the cubic forms.
+UNLABELLED = ["diamond:C", "zincblende:BN", "GaN", "Mg3N2", "Sr3N2", "Ge3N4"]
+SOURCE = (
+    "Relaxed by thermaflow with {engine}, from crystals of the Materials Project "
+    "(Jain et al., APL Materials 1, 011002, 2013; CC BY 4.0). Rb and Cs: bcc, with {dft}."
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("structures", nargs="?", type=Path, default=SHARED)
+    parser.add_argument("--out", default="runs/melting-descriptors")
+    parser.add_argument("--workers", type=int)
+    args = parser.parse_args()
+
+    def compute(materials: list[str], **more: object) -> dict[str, dict]:
+        campaign = {"materials": materials, "properties": ["bulk_modulus", "cohesive_energy"]}
+        rows = api.run(campaign | more, args.out, workers=args.workers).rows
+        if failed := [f"{row['name']}: {row['reason']}" for row in rows if row["status"] != "ok"]:
+            raise SystemExit("\n".join(failed))
+        return {row["name"]: row for row in rows}
+
+    formulas = [name for name, _ in read_labels(LABEL_TABLES["seko2014"], "melting_temperature")]
+    searched = [formula for formula in formulas if formula not in BY_DFT]
+    found = compute(searched, structure_search={"folder": str(args.structures)})
+    found |= compute(list(BY_DFT.values()), engine="gpaw")
+    rows = [found[formula] for formula in formulas]
+    write_crystals(rows, SOURCE.format(engine=label(rows[0]), dft=label(found["Cs"])))
+    write_descriptors(rows + list(compute(UNLABELLED).values()))
+
+
+def label(row: dict) -> str:
+    versions = row["properties"]["relaxation"]["versions"]
+    package = "sevenn" if "sevenn" in versions else "gpaw"
+    return f"{row['engine_label']} ({package} {versions[package]})"
+
+
+def polymorph(row: dict) -> str:
+    return row.get("polymorph") or f"{row['name']} {row['space_group']}"
+
+
+def write_crystals(rows: list[dict], source: str) -> None:
+    lines = []
+    for row in rows:
+        structure = dict(row["structure"])
+        for part in ("lattice", "coords"):
+            structure[part] = (np.round(structure[part], 6) + 0.0).tolist()
+        crystal = {"name": row["name"], "polymorph": polymorph(row), "structure": structure}
+        lines.append(json.dumps(crystal, separators=(",", ":")))
+    body = ",\n".join(lines)
+    MELTING_CRYSTALS.write_text(f'{{"source": "{source}",\n"crystals": [\n{body}\n]}}\n', "utf-8")
+
+
+def write_descriptors(rows: list[dict]) -> None:
+    with MELTING_DESCRIPTORS.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["formula", *COMPUTED, "space_group", "polymorph", "engine"])
+        for row in rows:
+            numbers = [f"{row[name]:.5g}" for name in COMPUTED]
+            writer.writerow([row["name"], *numbers, row["space_group"], polymorph(row), label(row)])
+
+
+if __name__ == "__main__":
+    main()

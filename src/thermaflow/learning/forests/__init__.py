@@ -1,0 +1,1 @@
+"""Random forests with exhaustive feature selection."""

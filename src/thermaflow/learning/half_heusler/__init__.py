@@ -1,0 +1,1 @@
+"""The half-Heusler study of Tranås, Løvvik, Tomic and Berland (2022)."""

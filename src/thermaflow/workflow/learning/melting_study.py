@@ -1,0 +1,144 @@
+"""The whole study of Seko, Maekawa, Tsuda and Tanaka (2014), on the shipped tables."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from pymatgen.core import Element
+
+from thermaflow.learning.extrapolation import extrapolation_reasons
+from thermaflow.learning.formulas import atomic_fractions, chemical_system
+from thermaflow.learning.kriging import Kriging, random_search_expectation
+from thermaflow.learning.models import make_model
+from thermaflow.learning.stepwise import StepwiseLeastSquares
+from thermaflow.learning.validation import grouped_splits, random_splits, validate
+from thermaflow.workflow.learning.melting_model import (
+    BEST_PREDICTORS,
+    TARGET,
+    MeltingModel,
+    melting_dataset,
+    shipped_rows,
+)
+
+# The paper's Table 4, and its section on kriging.
+PUBLISHED: dict[str, Any] = {
+    "test_rmse": {
+        "elemental": {"ols": 472, "pls": 476, "svr": 364, "gpr": 481},
+        "full": {"ols": 306, "pls": 305, "svr": 262, "gpr": 306},
+    },
+    "cv_rmse": {
+        "elemental": {"ols": 473, "pls": 476, "svr": 376, "gpr": 492},
+        "full": {"ols": 293, "pls": 291, "svr": 265, "gpr": 334},
+    },
+    "kriging": {"mean_observations": 16.1, "random_mean_observations": 133.4},
+}
+MODELS = {
+    "elemental": ("svr", "ols", "pls", "gpr"),
+    "full": ("svr", "ols", "pls", "gpr", "stepwise", "best"),
+}
+KRIGING_START = 12
+# Target, predictors and acquisition. The first is the paper's search; the last two show the
+# same kernel on targets that have nothing to do with melting.
+SEARCHES = (
+    (TARGET, "melting_rules", "z_score"),
+    (TARGET, "melting_rules", "expected_improvement"),
+    (TARGET, "full", "z_score"),
+    ("bulk_modulus", "composition", "z_score"),
+    ("cohesive_energy", "composition", "z_score"),
+)
+GROUP_14 = ("C", "Si", "Ge", "Sn", "Pb")
+
+
+def reproduce(
+    splits: int = 30, trials: int = 300, on_progress: Callable[[int, int], None] | None = None
+) -> dict[str, Any]:
+    """Every figure of the study as plain values, computed on all cores."""
+    fits = [(predictors, model) for predictors, models in MODELS.items() for model in models]
+    tasks: dict[Any, Callable[[], Any]] = {fit: partial(score, *fit, splits) for fit in fits}
+    tasks |= {search: partial(simulate, *search, trials) for search in SEARCHES}
+    tasks["predictions"] = predict_nitrides_and_group_14
+    done = {}
+    finished = Parallel(n_jobs=-1, return_as="generator")(delayed(t)() for t in tasks.values())
+    for key, result in zip(tasks, finished, strict=True):
+        done[key] = result
+        if on_progress is not None:
+            on_progress(len(done), len(tasks))
+
+    def figure(name: str) -> dict[str, dict[str, float]]:
+        return {p: {m: done[p, m][name] for m in sorted(models)} for p, models in MODELS.items()}
+
+    data = melting_dataset("full")
+    return {
+        "splits": splits,
+        **{name: figure(name) for name in ("test_rmse", "cv_rmse", "grouped_rmse", "coverage")},
+        "stepwise": make_model("stepwise").fit(data.X, data.y).describe(data.predictors),
+        **done["predictions"],
+        "kriging": {
+            **done[SEARCHES[0]],
+            "start": KRIGING_START,
+            "trials": trials,
+            "random_mean_observations": random_search_expectation(len(data.y), KRIGING_START),
+            "other_searches": [done[search] for search in SEARCHES[1:]],
+        },
+        "published": PUBLISHED,
+    }
+
+
+def score(predictors: str, model: str, splits: int) -> dict[str, float]:
+    data = melting_dataset(BEST_PREDICTORS if model == "best" else predictors)
+    estimator = make_model(model)
+    systems = [chemical_system(sample.name) for sample in data.samples]
+    grouped = validate(estimator, data.X, data.y, grouped_splits(systems, 2)[:splits])
+    at_random = validate(estimator, data.X, data.y, random_splits(len(data.y), splits))
+    return {**asdict(at_random), "grouped_rmse": grouped.test_rmse}
+
+
+def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dict[str, Any]:
+    """Kriging for the highest `target`, from the seeds 0 to trials − 1."""
+    data = melting_dataset(predictors)
+    y = data.y if target == TARGET else np.array([s.values[target] for s in data.samples])
+    kriging = Kriging("max", acquisition)
+    counts = [len(kriging.replay(data.X, y, KRIGING_START, seed)) for seed in range(trials)]
+    return {
+        "target": target,
+        "predictors": predictors,
+        "acquisition": acquisition,
+        "highest": data.samples[int(np.argmax(y))].name,
+        "mean_observations": float(np.mean(counts)),
+        "standard_error": float(np.std(counts) / np.sqrt(trials)),
+    }
+
+
+def predict_nitrides_and_group_14() -> dict[str, Any]:
+    """The paper's Fig. 6, and what one label for carbon does to the intervals there."""
+    data = melting_dataset("full", unlabelled=True)
+    names = [sample.name for sample in data.samples]
+    shown = [i for i, name in enumerate(names) if name in GROUP_14 or _is_nitride(name)]
+    X, y, wanted = data.X[data.labelled], data.y[data.labelled], data.X[shown]
+    linear = StepwiseLeastSquares().fit(X, y)
+    low, high = linear.confidence_interval(wanted)
+    carbon = float(Element("C").melting_point)
+    widened = StepwiseLeastSquares().fit(np.vstack([X, data.X[names.index("C")]]), [*y, carbon])
+    low_after, high_after = widened.confidence_interval(wanted)
+    best = MeltingModel().predict([shipped_rows()[i] for i in shown])
+    columns = {
+        "name": [names[i] for i in shown],
+        "measured": [data.samples[i].label for i in shown],
+        "svr": make_model("svr").fit(X, y).predict(wanted).tolist(),
+        "ols": linear.predict(wanted).tolist(),
+        "ols_half_width": ((high - low) / 2).tolist(),
+        "ols_half_width_with_carbon": ((high_after - low_after) / 2).tolist(),
+        "best": [row[TARGET] for row in best],
+        "best_interval": [row[f"{TARGET}_interval"] for row in best],
+        "extrapolation": extrapolation_reasons(X, wanted, data.predictors),
+    }
+    rows = [dict(zip(columns, each, strict=True)) for each in zip(*columns.values(), strict=True)]
+    return {"predictions": rows, "carbon_label": carbon}
+
+
+def _is_nitride(formula: str) -> bool:
+    shares = dict(atomic_fractions(formula))
+    return shares.get("N", 1) < 0.6 and "S" not in shares  # neither an azide nor S4N4

@@ -1,0 +1,89 @@
+import json
+
+import numpy as np
+import pytest
+
+from thermaflow.cli.main import main
+from thermaflow.learning.formulas import composition_key
+from thermaflow.learning.models import make_model
+from thermaflow.learning.predictors import FULL, elemental_predictors
+from thermaflow.learning.validation import random_splits, validate
+from thermaflow.workflow.learning import melting_study
+from thermaflow.workflow.learning.melting_model import MeltingModel, melting_dataset, training_row
+
+
+def test_the_predictors_follow_the_papers_table_3():
+    found = elemental_predictors("Al2O3")
+    expected = {
+        "composition_product": 0.24,
+        "atomic_number_product": 13 * 8,
+        "valence_sum": 3 + 6,
+        "group_product": 13 * 16,
+        "period_sum": 3 + 2,
+        "electronegativity_sum": 1.61 + 3.44,
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert found == elemental_predictors("O₆ Al₄")
+    silicon = elemental_predictors("Si")
+    assert (silicon["composition_product"], silicon["atomic_number_sum"]) == (0, 28)
+    assert len(FULL) == 23
+
+
+def test_the_shipped_table_has_all_248_compounds():
+    data = melting_dataset("full")
+    assert data.X.shape == (248, 23)
+    assert data.y.sum() == pytest.approx(256129.7356)
+    assert len({composition_key(sample.name) for sample in data.samples}) == 248
+    assert training_row("TePb")["name"] == "PbTe"
+
+
+@pytest.mark.parametrize("model", ["ols", "pls", "gpr"])
+@pytest.mark.parametrize("predictors", ["elemental", "full"])
+def test_the_test_errors_are_near_the_papers_or_lower(predictors, model):
+    data = melting_dataset(predictors)
+    error = validate(make_model(model), data.X, data.y, random_splits(248)).test_rmse
+    assert 200 < error < melting_study.PUBLISHED["test_rmse"][predictors][model] + 25
+
+
+def test_the_best_model_is_accurate_and_calibrated():
+    data = melting_dataset("melting")
+    found = validate(make_model("best"), data.X, data.y, random_splits(248))
+    assert found.test_rmse < 220
+    assert 0.85 < found.coverage < 0.95
+
+
+def test_stepwise_takes_the_cohesive_energy_first():
+    data = melting_dataset("full")
+    assert data.predictors[make_model("stepwise").fit(data.X, data.y).selected_[0]] == FULL[2]
+
+
+def test_carbon_and_boron_nitride_are_extrapolations_that_a_label_narrows():
+    rows = {r["name"]: r for r in melting_study.predict_nitrides_and_group_14()["predictions"]}
+    for name in ("C", "BN"):
+        assert "outside the training range" in rows[name]["extrapolation"]
+        assert rows[name]["ols_half_width"] > 2 * rows["Mg3N2"]["ols_half_width"]
+        assert rows[name]["ols_half_width_with_carbon"] < rows[name]["ols_half_width"]
+    assert rows["Mg3N2"]["extrapolation"] is None
+
+
+def test_kriging_needs_a_small_share_of_random_picks():
+    found = melting_study.simulate(*melting_study.SEARCHES[0], trials=30)
+    assert found["highest"] == "AlN"
+    assert found["mean_observations"] < 20
+
+
+def test_predict_gives_a_computed_crystal_what_its_shipped_descriptors_give(tmp_path, capsys):
+    words = ["predict", "melting", "rocksalt:MgO", "OMg", "fcc:Cu", "--json", "--workers", "1"]
+    assert main([*words, "--out", str(tmp_path)]) == 0
+    computed, shipped, copper = json.loads(capsys.readouterr().out)
+    assert computed["melting_temperature"] == pytest.approx(shipped["melting_temperature"], abs=10)
+    assert (shipped["name"], shipped["measured_melting_temperature"]) == ("OMg", 3098.15)
+    assert "no training compound contains Cu" in copper["extrapolation"]
+
+
+def test_a_failed_row_gets_no_prediction_and_a_higher_level_a_wider_interval():
+    rows = [{"name": "X", "status": "failed", "reason": "why"}, training_row("NaCl")]
+    (failed, narrow), (_, wide) = (MeltingModel(level).predict(rows) for level in (0.5, 0.95))
+    assert (failed["melting_temperature"], failed["reason"]) == (None, "why")
+    widths = [np.ptp(row["melting_temperature_interval"]) for row in (narrow, wide)]
+    assert widths[1] > 2 * widths[0]
