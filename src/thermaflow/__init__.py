@@ -6,6 +6,8 @@ from typing import Any
 # Imported on first use, so that commands start quickly.
 _EXPORTS = {
     "run": "api",
+    "dry_run": "api",
+    "write_report": "report.page",
     "submit": "api",
     "results": "storage.queries",
     "results_table": "storage.queries",

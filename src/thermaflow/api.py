@@ -1,15 +1,16 @@
 """Run, submit and read campaigns from Python. The commands are thin layers over this."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from thermaflow.errors import InputError
 from thermaflow.properties.base import PropertyMaker
-from thermaflow.runners.local import LostJob, run_flow
+from thermaflow.runners.local import LostJob, core_count, run_flow
 from thermaflow.storage.config import (
-    DATABASE_NAME,
+    NoResultsError,
     StoreLike,
     as_store,
     remember_store,
@@ -19,6 +20,7 @@ from thermaflow.storage.results import ResultStore
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow, build_stages
 from thermaflow.workflow.inputs import ParseCache
+from thermaflow.workflow.preview import preview
 
 CampaignLike = Campaign | Mapping[str, Any] | str | Path
 
@@ -51,16 +53,12 @@ def run(
     `out` holds the logs and, unless `store` names another, the results. It defaults to
     NAME.thermaflow in the current folder.
     """
-    folder = Path(out or f"{_name_of(campaign)}.thermaflow")
-    if folder.is_file():
-        raise InputError(f"{folder} is a file, and results need a folder")
-    # A new store is created only once the input has proved good.
-    exists = store is not None or (folder / DATABASE_NAME).exists()
-    results = as_store(folder if store is None else store) if exists else None
+    folder = _folder(campaign, out)
+    results = _existing_store(folder, store)  # a new one is made once the input has proved good
     cache = ParseCache(results)
     campaign = _as_campaign(campaign, cache)
     campaign.engine.check_installed()
-    results = results or as_store(folder)
+    results = as_store(results or (folder if store is None else store))
     if isinstance(store, str | Path):
         remember_store(folder, Path(store))
 
@@ -82,6 +80,20 @@ def run(
         rows = results.rows(campaign.material_ids())
         learned = [step.result(campaign, results) for step in campaign.learning]
     return Run(campaign, results, rows, [each for each in learned if each], ended, lost)
+
+
+def dry_run(
+    campaign: CampaignLike,
+    out: str | Path | None = None,
+    store: StoreLike | None = None,
+    workers: int | None = None,
+    retry_failed: bool = False,
+) -> dict[str, Any]:
+    """The jobs that `run` would start, their order, and an estimate of time. It writes nothing."""
+    results = _existing_store(_folder(campaign, out), store)
+    campaign = _as_campaign(campaign, ParseCache(results))
+    flow = build_flow(campaign, results, retry_failed, dry=True)
+    return preview(campaign, flow, core_count(workers))
 
 
 def submit(
@@ -124,8 +136,18 @@ def _as_campaign(campaign: CampaignLike, cache: ParseCache) -> Campaign:
     return Campaign.from_file(campaign, cache)
 
 
-def _name_of(campaign: CampaignLike) -> str:
+def _folder(campaign: CampaignLike, out: str | Path | None) -> Path:
     if isinstance(campaign, str | Path):
-        return Path(campaign).stem
-    name = campaign.name if isinstance(campaign, Campaign) else campaign.get("name", "campaign")
-    return Path(str(name)).name
+        name = Path(campaign).stem
+    else:
+        name = campaign.name if isinstance(campaign, Campaign) else campaign.get("name", "campaign")
+    folder = Path(out or f"{Path(str(name)).name}.thermaflow")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and results need a folder")
+    return folder
+
+
+def _existing_store(folder: Path, store: StoreLike | None) -> ResultStore | None:
+    with suppress(NoResultsError):
+        return as_store(folder if store is None else store, create=False)
+    return None

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import json
 
 from thermaflow.errors import InputError
 
@@ -16,12 +17,29 @@ def source(args: argparse.Namespace) -> str:
     return args.store or args.folder
 
 
+def add_query(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--query", metavar="JSON", help='such as \'{"bulk_modulus": {"$gt": 80}}\'')
+
+
+def query(args: argparse.Namespace) -> dict:
+    try:
+        parsed = json.loads(args.query or "{}")
+    except json.JSONDecodeError as error:
+        raise InputError(f"--query is not JSON: {error}. Put names in double quotes") from None
+    if not isinstance(parsed, dict):
+        raise InputError('--query must be a JSON object, such as {"status": "ok"}')
+    return parsed
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="for results and logs (default: NAME.thermaflow)"
     )
     parser.add_argument("--store", metavar="FILE", help="keep the results in this store instead")
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show the jobs and an estimate of time, and stop"
+    )
     add_retry(parser)
 
 

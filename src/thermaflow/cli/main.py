@@ -12,11 +12,13 @@ from thermaflow.errors import InputError, ThermaflowError
 # Each name is a module of this package with `configure(parser)` and `run(args) -> int`.
 # Only the chosen one is imported, which keeps `--help` instant.
 COMMANDS = {
+    "init": "write a starter campaign",
     "run": "run a campaign here; running it again resumes it",
     "compute": "compute properties of some structures, without a campaign file",
     "submit": "put a campaign on a FireWorks launchpad",
     "status": "show progress and failures",
     "results": "show or query the stored results",
+    "report": "write the results as one HTML file",
     "copy": "copy results from one store to another",
     "kappa": "conductivity from a folder of forces or force constants",
     "export": "write a stored material's forces and constants as TDEP or phono3py files",

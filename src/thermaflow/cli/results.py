@@ -1,9 +1,8 @@
 """`thermaflow results`"""
 
 import argparse
-import json
 
-from thermaflow.cli.arguments import add_source, source
+from thermaflow.cli.arguments import add_query, add_source, query, source
 from thermaflow.cli.output import print_csv, print_json
 from thermaflow.cli.tables import print_learning, print_rows
 from thermaflow.errors import InputError
@@ -11,7 +10,7 @@ from thermaflow.errors import InputError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
-    parser.add_argument("--query", metavar="JSON", help='such as \'{"bulk_modulus": {"$gt": 80}}\'')
+    add_query(parser)
     parser.add_argument("--csv", action="store_true", help="print the rows as CSV")
     parser.add_argument("--learning", action="store_true", help="show the learning steps instead")
 
@@ -24,19 +23,9 @@ def run(args: argparse.Namespace) -> int:
     if args.learning:
         (print_json if args.json else print_learning)(queries.learning_results(source(args)))
         return 0
-    rows = queries.results(source(args), _parsed(args.query or "{}"))
+    rows = queries.results(source(args), query(args))
     if args.csv:
         print_csv(rows, leave_out=("structure", "properties"))
     else:
         (print_json if args.json else print_rows)(rows)
     return 0
-
-
-def _parsed(text: str) -> dict:
-    try:
-        query = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"--query is not JSON: {error}. Put names in double quotes") from None
-    if not isinstance(query, dict):
-        raise InputError('--query must be a JSON object, such as {"status": "ok"}')
-    return query

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from thermaflow.cli.arguments import add_run_options
-from thermaflow.cli.output import note, print_json, progress_bar
+from thermaflow.cli.output import note, print_json, print_table, progress_bar
 from thermaflow.cli.tables import print_learning, print_rows
 
 
@@ -22,6 +22,10 @@ def run_campaign(campaign: Any, args: argparse.Namespace) -> int:
     from thermaflow import api
     from thermaflow.storage.config import describe
 
+    if args.dry_run:
+        planned = api.dry_run(campaign, args.out, args.store, args.workers, args.retry_failed)
+        (print_json if args.json else _print_plan)(planned)
+        return 0
     started = time.perf_counter()
     with progress_bar("jobs") as show:
         done = api.run(campaign, args.out, args.store, args.workers, args.retry_failed, show)
@@ -39,6 +43,27 @@ def run_campaign(campaign: Any, args: argparse.Namespace) -> int:
         note("Failures are remembered. Once you have fixed the cause, add --retry-failed.")
     lost_learning = len(done.learning) < len(done.campaign.learning)
     return int(lost_learning or not any(map(_has_a_result, done.rows)))
+
+
+def _print_plan(planned: dict[str, Any]) -> None:
+    if not planned["jobs"]:
+        print("Nothing to do: the store has every result.")
+        return
+    print_table(
+        ["step", "jobs", "core time", "waits for"],
+        (
+            [s["step"], s["jobs"], _duration(s["seconds"]), ", ".join(s["after"])]
+            for s in planned["steps"]
+        ),
+    )
+    more = ", which add more as they run" if planned["adds_jobs"] else ""
+    print(f"\n{planned['jobs']} jobs for {planned['materials']} materials{more}.")
+    print(f"Roughly {_duration(planned['estimated_seconds'])} on {planned['cores']} cores.")
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds > 7200 else (60, "min") if seconds > 120 else (1, "s")
+    return f"{seconds / size:.0f} {unit}" if seconds >= 1 else "under 1 s"
 
 
 def _has_a_result(row: dict[str, Any]) -> bool:

@@ -7,19 +7,13 @@ from thermaflow.cli.output import print_table, printable
 
 
 def print_rows(rows: Sequence[dict[str, Any]]) -> None:
-    from thermaflow.properties.registry import PROPERTIES, maker_class
+    from thermaflow.properties.registry import table_columns
 
     if not rows:
         print("No materials.")
         return
-    present = {name for row in rows for name in row["properties"]}
     engines = sorted({row["engine_label"] for row in rows})
-    columns = {"name": "name"} | ({"engine_label": "engine"} if len(engines) > 1 else {})
-    if len({row.get("fidelity") for row in rows}) > 1:
-        columns["fidelity"] = "fidelity"
-    for name in (name for name in PROPERTIES if name in present):
-        columns |= maker_class(name).columns
-    columns["status"] = "status"
+    columns = table_columns(rows)
     print_table(list(columns.values()), ([row.get(field) for field in columns] for row in rows))
 
     notes = [f"Engine: {', '.join(engines)}."]

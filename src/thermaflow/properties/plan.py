@@ -22,9 +22,12 @@ class Step(NamedTuple):
 class Plan:
     """Collects jobs. With a store, it leaves out finished steps, and can retry failed ones."""
 
-    def __init__(self, store: ResultStore | None = None, retry_failed: bool = False) -> None:
+    def __init__(
+        self, store: ResultStore | None = None, retry_failed: bool = False, dry: bool = False
+    ) -> None:
         self.store = store
         self.retry_failed = retry_failed
+        self.dry = dry  # look at the store, but leave it as it is
         self.jobs: list[Job] = []
         self.added = 0  # jobs so far, those already taken included
         self.rows: dict[str, dict[str, Any]] = {}  # what each row is waiting for
@@ -54,7 +57,7 @@ class Plan:
 
     def announce(self) -> None:
         """Store what is expected, beside what other campaigns expect of the same rows."""
-        if self.store is None:
+        if self.store is None or self.dry:
             return
         for known in self.store.find("plans", {"material_id": {"$in": list(self.rows)}}):
             row = self.rows[known["material_id"]]
@@ -103,7 +106,8 @@ class Plan:
         record = self.store.get("records", key)
         if record is not None and record["status"] != "ok" and self.retry_failed:
             stale = [key, *record["details"].get("failed_calculations", [])]
-            self.store.collection("records").remove_docs({"key": {"$in": stale}})
+            if not self.dry:
+                self.store.collection("records").remove_docs({"key": {"$in": stale}})
             return False
         if row_id is not None:
             return record is not None and bool(found and found.get("key") == key)

@@ -1,6 +1,8 @@
 """Properties by name."""
 
 import pkgutil
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from thermaflow.properties.base import PropertyMaker
 
@@ -15,3 +17,15 @@ PROPERTIES = {
 
 def maker_class(name: str) -> type[PropertyMaker]:
     return pkgutil.resolve_name(PROPERTIES[name])
+
+
+def table_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The fields that a table of these rows shows, with their headings."""
+    columns = {"name": "name"}
+    for field, heading in {"engine_label": "engine", "fidelity": "fidelity"}.items():
+        if len({row.get(field) for row in rows}) > 1:
+            columns[field] = heading
+    present = {name for row in rows for name in row["properties"]}
+    for name in (name for name in PROPERTIES if name in present):
+        columns |= maker_class(name).columns
+    return columns | {"status": "status"}

@@ -25,6 +25,8 @@ from thermaflow.runners.schedule import Node, Schedule
 from thermaflow.runners.worker import THREAD_VARIABLES
 from thermaflow.storage.results import STORE_ERRORS, ResultStore
 
+MAX_WORKERS = 512
+
 # Finished jobs are committed at once, unless they come faster than the disk can sync. Then they
 # share a commit, which keeps syncing to a small part of the time.
 WORK_PER_COMMIT = 8  # times the last commit's duration
@@ -84,6 +86,12 @@ class Worker:
         return self.process.wait()
 
 
+def core_count(workers: int | None) -> int:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers = {workers}: it must be from 1 to {MAX_WORKERS}")
+    return workers or cpu_count()
+
+
 def run_flow(
     flow: Flow | Job,
     store: JobStore,
@@ -96,8 +104,7 @@ def run_flow(
     `workers` is the number of cores to use, by default all. Jobs run in `folder`, where their
     printed output goes to `workers.log`. `on_progress` gets the ended and the total job counts.
     """
-    if workers is not None and workers < 1:
-        raise InputError(f"workers = {workers}: it must be at least 1")
+    cores = core_count(workers)
     results = ResultStore.of(store)
     results.prepare()
     schedule = Schedule(get_flow(flow, allow_external_references=True))
@@ -107,7 +114,7 @@ def run_flow(
         folder.mkdir(parents=True, exist_ok=True)
         log = stack.enter_context((folder / "workers.log").open("ab"))
         stack.enter_context(results.deferred())
-        pool = _Pool(schedule, results, workers or cpu_count(), folder, log, on_progress)
+        pool = _Pool(schedule, results, cores, folder, log, on_progress)
         stack.callback(pool.stop)
         while pool.dispatch():
             pool.serve_until_a_job_ends()

@@ -27,9 +27,13 @@ _AUTHENTICATION_CODES = (13, 18)  # MongoDB's Unauthorized and AuthenticationFai
 StoreLike: TypeAlias = ResultStore | JobStore | str | Path
 
 
+class NoResultsError(InputError):
+    """The embedded store that was asked for has not been created."""
+
+
 def as_store(store: StoreLike, create: bool = True) -> ResultStore:
     if isinstance(store, ResultStore):
-        return store
+        store = store.job_store
     return connect(store, create) if isinstance(store, JobStore) else open_store(store, create)
 
 
@@ -45,7 +49,7 @@ def open_store(location: str | Path, create: bool = True) -> ResultStore:
         job_store = JobStore(SQLiteStore(str(path if is_database else path / DATABASE_NAME)))
     jobs = job_store.docs_store
     if not create and isinstance(jobs, SQLiteStore) and not Path(jobs.path).is_file():
-        raise InputError(f"there are no results at {location}: {jobs.path} does not exist")
+        raise NoResultsError(f"there are no results at {location}: {jobs.path} does not exist")
     return connect(job_store, write=create)
 
 

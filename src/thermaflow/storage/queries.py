@@ -64,7 +64,7 @@ def status(store: StoreLike) -> dict[str, Any]:
         materials["pending" if "pending" in states.values() else row["status"]] += 1
         for name, state in states.items():
             properties.setdefault(name, Counter())[state] += 1
-        problems += _causes(row)
+        problems += causes(row)
     return {
         "materials": {"total": materials.total(), **{state: materials[state] for state in STATES}},
         "properties": {name: {s: counts[s] for s in STATES} for name, counts in properties.items()},
@@ -72,7 +72,7 @@ def status(store: StoreLike) -> dict[str, Any]:
     }
 
 
-def _causes(row: Mapping[str, Any]) -> list[dict[str, str]]:
+def causes(row: Mapping[str, Any]) -> list[dict[str, str]]:
     """A row's problems, less those that only follow from another of them."""
     troubled = {name: each for name, each in row["properties"].items() if each["status"] != "ok"}
     return [

@@ -23,10 +23,13 @@ class Stages:
 
 
 def build_flow(
-    campaign: Campaign, store: ResultStore | None = None, retry_failed: bool = False
+    campaign: Campaign,
+    store: ResultStore | None = None,
+    retry_failed: bool = False,
+    dry: bool = False,
 ) -> Flow:
     """One flow for the whole campaign. With a store, it holds only what is missing there."""
-    plan = Plan(store, retry_failed)
+    plan = Plan(store, retry_failed, dry)
     plan_materials(plan, _upfront(campaign), campaign.makers, campaign.structure_search)
     jobs = plan.take_jobs()
     learning = _learning_jobs(campaign, plan, after=jobs)

@@ -1,0 +1,128 @@
+"""What a run would do, and roughly how long it would take."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from jobflow import Flow, Job
+
+from thermaflow.engines.base import Engine
+from thermaflow.material import Material, to_atoms
+from thermaflow.physics.symmetry import find_symmetry, standard_primitive
+from thermaflow.properties.base import PropertyMaker
+from thermaflow.workflow.campaign import Campaign
+
+START_SECONDS = 2.0
+JOB_SECONDS = 0.01
+LEARNING_SECONDS = 5.0
+
+
+class Size(NamedTuple):
+    atoms: int  # in the primitive cell
+    operations: int  # of its point group
+
+
+TYPICAL_CRYSTAL = Size(6, 12)  # for a formula, whose structure is not known yet
+
+
+class Work(NamedTuple):
+    calls: float  # force evaluations
+    atoms: int  # in each
+    seconds: float = 0.0  # besides those
+
+
+def _steps(size: Size) -> float:
+    """A relaxation takes longer the more coordinates symmetry leaves free."""
+    return 4 + 12 * (size.atoms / size.operations) ** 0.7
+
+
+# Typical work by kind of step. Any other property counts as one relaxation.
+WORK: dict[str, Callable[[Size], Work]] = {
+    "isolated_atom": lambda size: Work(2, 4),
+    "cohesive_energy": lambda size: Work(0, 1),
+    "bulk_modulus": lambda size: Work(2 * _steps(size) - 6, size.atoms),
+    "elasticity": lambda size: Work(8 * _steps(size) - 30, size.atoms),
+    "force_constants": lambda size: Work(40 + 60 * size.atoms / size.operations, 190, size.atoms),
+    "conductivity": lambda size: Work(0, 1, size.atoms**1.5 * (48 / size.operations) ** 0.5 / 2),
+    "screening": lambda size: Work(500, 12),
+}
+
+
+def preview(campaign: Campaign, flow: Flow, cores: int) -> dict[str, Any]:
+    """The graph with its jobs grouped by kind, and an estimate that is good to a factor of 3."""
+    jobs: Sequence[Job] = flow.jobs
+    seconds_per_call = _call_timer(campaign.engine, campaign.materials)
+    kinds = {job.uuid: _kind(job) for job in jobs}
+    seconds: dict[str, float] = defaultdict(float)
+    parents: dict[str, set[str]] = defaultdict(set)
+    sizes: dict[str, Size] = {}
+
+    def cost(kind: str, material: Material) -> float:
+        if material.structure and material.structure_key not in sizes:
+            cell = standard_primitive(to_atoms(material.found), 0.01)
+            sizes[material.structure_key] = Size(len(cell), len(find_symmetry(cell).rotations))
+        size = sizes[material.structure_key] if material.structure else TYPICAL_CRYSTAL
+        work = WORK.get(kind, lambda size: Work(_steps(size), size.atoms))(size)
+        return JOB_SECONDS + work.calls * seconds_per_call(work.atoms) + work.seconds
+
+    def all_properties(material: Material) -> float:
+        steps = {maker.kind for maker in campaign.makers}
+        steps |= {"force_constants"} if "conductivity" in steps else set()
+        return sum(cost(kind, material) for kind in steps)
+
+    for job in jobs:
+        kind = kinds[job.uuid]
+        parents[kind].update(kinds[parent] for parent in job.input_uuids)
+        materials = [each for each in job.function_args if isinstance(each, Material)]
+        if isinstance(job.maker, PropertyMaker):
+            seconds[kind] += cost(kind, materials[0])
+        elif materials:  # the properties of a formula, planned once its structure is found
+            seconds[kind] += all_properties(materials[0])
+        else:
+            seconds[kind] += LEARNING_SECONDS
+    loops = [step for step in campaign.learning if step.chooses_materials] if jobs else []
+    chosen = sum(all_properties(m) for step in loops for m in campaign.materials[: step.budget])
+    total = sum(seconds.values()) + chosen
+    return {
+        "materials": len(campaign.materials),
+        "jobs": len(jobs),
+        "steps": [
+            {"step": kind, "jobs": count, "after": sorted(parents[kind]), "seconds": seconds[kind]}
+            for kind, count in Counter(kinds.values()).items()
+        ],
+        "adds_jobs": bool(loops)
+        or campaign.engine.fidelity == "dft"
+        or any(material.structure is None for material in campaign.materials),
+        "cores": cores,
+        "estimated_seconds": START_SECONDS + total / cores if jobs else 0.0,
+    }
+
+
+def _kind(job: Job) -> str:
+    return job.maker.kind if isinstance(job.maker, PropertyMaker) else job.function.__name__
+
+
+def _call_timer(engine: Engine, materials: Sequence[Material]) -> Callable[[int], float]:
+    """Core-seconds for one force call: timed here for a potential, and assumed for DFT."""
+    if engine.fidelity == "dft":
+        return lambda atoms: 2.0 * atoms**1.7
+
+    @cache
+    def per_atom() -> float:
+        known = next((material for material in materials if material.structure), None)
+        if known is None:
+            return 3e-4
+        cell = to_atoms(known.found)
+        cell = cell.repeat(2) if len(cell) < 16 else cell
+        try:
+            engine.untuned.evaluate([cell])  # loads the engine
+            cell.rattle(0.01, seed=0)
+            started = time.process_time()
+            engine.untuned.evaluate([cell])
+        except Exception:  # the run itself will report it, against the material
+            return 3e-4
+        return (time.process_time() - started) / len(cell)
+
+    return lambda atoms: per_atom() * (atoms + 2)
