@@ -8,7 +8,6 @@ import argparse
 
 import numpy as np
 
-from thermaflow.cli.output import print_table
 from thermaflow.engines.registry import as_engine
 from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
@@ -62,35 +61,30 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crystals", nargs="*", default=CRYSTALS, metavar="PROTOTYPE")
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--reference-configurations", type=int, default=800)
+    parser.add_argument("--reference-configurations", type=int, default=600)
     args = parser.parse_args()
+    print(
+        "| Crystal | Configurations | SD of κ | Interval | Converged κ | Covered | Half-width "
+        "| ÷ 1.96 RMS miss | ÷ 1.96 SD |\n|---|--:|--:|---|--:|--:|--:|--:|--:|"
+    )
     for prototype in args.crystals:
         crystal = relaxed(prototype)
         on_mesh, endless = converged(crystal, args.reference_configurations)
         runs = [default_run(crystal, seed) for seed in range(args.seeds)]
         kappas, errors, random_errors, counts = np.transpose(runs)
-        print(
-            f"\n{prototype} at {TEMPERATURE:g} K: {kappas.mean():.4g} W/(m K), standard deviation "
-            f"{kappas.std(ddof=1) / kappas.mean():.1%}, {counts.mean():.0f} configurations"
-        )
-        rows = []
+        deviation = kappas.std(ddof=1)
         for label, truth, widths in [
-            ("kappa_error", endless, errors),
+            ("`kappa_error`", endless, errors),
             ("without the mesh", on_mesh, random_errors),
         ]:
-            misses = kappas - truth
-            rows.append(
-                [
-                    label,
-                    float(truth),
-                    f"{np.sum(np.abs(misses) <= widths)} of {args.seeds}",
-                    f"{widths.mean() / truth:.1%}",
-                    float(widths.mean() / (1.96 * np.sqrt(np.mean(misses**2)))),
-                    float(widths.mean() / (1.96 * kappas.std(ddof=1))),
-                ]
+            misses, width = kappas - truth, widths.mean()
+            print(
+                f"| {prototype.partition(':')[2]} | {counts.mean():.0f} | {deviation / truth:.1%} "
+                f"| {label} | {truth:.4g} | {np.sum(np.abs(misses) <= widths)} of {args.seeds} "
+                f"| {width / truth:.1%} | {width / 1.96 / np.sqrt(np.mean(misses**2)):.1f} "
+                f"| {width / 1.96 / deviation:.1f} |",
+                flush=True,
             )
-        headers = ["interval", "converged", "covered", "half-width", "/ 1.96 RMS miss", "/ 1.96 SD"]
-        print_table(headers, rows)
 
 
 if __name__ == "__main__":

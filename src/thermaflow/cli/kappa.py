@@ -54,6 +54,8 @@ def run(args: argparse.Namespace) -> int:
     fit, polar = loaded.fit, loaded.constants.born is not None
     if not polar and any((args.folder / name).exists() for name in (tdep.BORN, "BORN")):
         note("The folder has Born charges; they are used only with --polar.")
+    if (args.folder / "infile.isotopes").exists():
+        note("infile.isotopes is not read; --isotopes takes its place.")
     if fit is not None:
         note(
             f"Fitted {fit.parameters} parameters within {fit.cutoffs[0]:.2f} and "

@@ -14,6 +14,7 @@ from ase.data import atomic_numbers, chemical_symbols
 from thermaflow.errors import InputError
 from thermaflow.formats.number_lines import NumberLines
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants
+from thermaflow.physics.phonons.masses import standard_masses
 from thermaflow.physics.tdep.clusters import SpaceGroup
 from thermaflow.physics.tdep.dense import dipole_part, fold, unfold_pairs, unfold_triplets
 from thermaflow.physics.tdep.force_set import ForceSet
@@ -49,6 +50,8 @@ class Phono3pyFolder:
             opener = lzma.open if self.path.suffix == ".xz" else open
             with opener(self.path, "rb") as stream:
                 self._data = yaml.load(stream, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            if not isinstance(self._data, dict):
+                raise InputError("the file is empty, or not phono3py's")
             calculator = self._data.get("phono3py", {}).get("calculator", "vasp")
             if calculator not in _UNITS:
                 raise InputError(f"the units of calculator {calculator!r} are not known")
@@ -137,10 +140,17 @@ class Phono3pyFolder:
 
     def _cell(self, key: str) -> Cell:
         points = self._data[key]["points"]
+        numbers = np.array([atomic_numbers[point["symbol"]] for point in points])
+        for point, standard in zip(points, standard_masses(numbers), strict=True):
+            if abs(point.get("mass", standard) / standard - 1) > 0.02:
+                raise InputError(
+                    f"{point['symbol']} has the mass {point['mass']}, not the standard one; "
+                    "remove those entries and give the isotope with --isotopes"
+                )
         return Cell(
             _array(self._data[key]["lattice"], (3, 3)) * self._length,
             _array([point["coordinates"] for point in points], (len(points), 3)),
-            np.array([atomic_numbers[point["symbol"]] for point in points]),
+            numbers,
         )
 
 

@@ -14,6 +14,7 @@ from thermaflow.properties.plan import Step
 from thermaflow.settings import check_keys
 
 PAPER_MESH = 35
+DFT_MAX_CONFIGURATIONS = 120  # by default; a potential may use many more
 
 
 @dataclass(kw_only=True)
@@ -80,10 +81,13 @@ class ConductivityMaker(PropertyMaker):
     def _force_constants(self, given: GivenCharges | None) -> ForceConstantsMaker:
         by_default = self.preset != "paper" or given is not None
         polar = by_default if self.polar is None else self.polar
+        sampling = {"seed": self.seed} | PRESETS[self.preset] | self.sampling
+        if self.engine.fidelity == "dft":
+            sampling.setdefault("max_configurations", DFT_MAX_CONFIGURATIONS)
         return ForceConstantsMaker(
             engine=self.engine,
             convergence=self.convergence,
-            sampling={"seed": self.seed} | PRESETS[self.preset] | self.sampling,  # type: ignore[arg-type]
+            sampling=sampling,  # type: ignore[arg-type]  # checked and converted there
             polar=polar,
             born_charges=given if polar else None,
         )

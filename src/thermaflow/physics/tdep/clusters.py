@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import spglib
@@ -98,9 +97,11 @@ class SpaceGroup:
             raise InputError("the unit cell has no symmetry group; do two atoms overlap?")
         self._rotations = found["rotations"].astype(np.int64)
         images = cell.positions @ self._rotations.mT + found["translations"][:, None]
-        steps = images[:, :, None] - cell.positions
-        misses = np.linalg.norm((steps - np.rint(steps)) @ cell.lattice, axis=3)
-        self._atoms = misses.argmin(axis=2)
+        self._atoms = np.empty(images.shape[:2], np.int64)
+        for atom in range(len(cell.numbers)):
+            steps = images[:, atom, None] - cell.positions
+            misses = np.linalg.norm((steps - np.rint(steps)) @ cell.lattice, axis=2)
+            self._atoms[:, atom] = misses.argmin(axis=1)
         self._shifts = np.rint(images - cell.positions[self._atoms]).astype(np.int64)
         # A lattice given to few digits is made exactly symmetric, or the sum rules would not close.
         metric = cell.lattice @ cell.lattice.T
@@ -133,7 +134,10 @@ class SpaceGroup:
         """The orbits under symmetry and permutation that lie wholly within `clusters`."""
         order = clusters.order
         permutations = np.array(list(itertools.permutations(range(order))))
-        turns = np.array([reduce(np.kron, [turn] * order) for turn in self._cartesian])
+        turns = self._cartesian
+        for _ in range(order - 1):
+            turns = np.einsum("gij,gkl->gikjl", turns, self._cartesian)
+            turns = turns.reshape(len(turns), 3 * turns.shape[1], -1)
         components = np.arange(3**order).reshape((3,) * order)
         reordered = np.array([components.transpose(p).ravel() for p in permutations])
         actions = turns[:, reordered].reshape(-1, 3**order, 3**order)

@@ -63,6 +63,9 @@ def fit_whole_supercell(
     from symfc import Symfc
     from symfc.utils.utils import SymfcAtoms
 
+    work = np.sum(force_set.displacements * force_set.forces, axis=(1, 2))
+    if np.mean(work < 0) < 0.9:
+        raise InputError("the forces do not oppose the displacements; are they in the same order?")
     supercell, cell = Supercell(force_set.cell, force_set.supercell), force_set.supercell
     solver = Symfc(
         SymfcAtoms(numbers=cell.numbers, scaled_positions=cell.positions, cell=cell.lattice),
@@ -71,7 +74,7 @@ def fit_whole_supercell(
     solver.displacements, solver.forces = force_set.displacements, force_set.forces
     try:
         solver.run(orders=sorted(cutoffs), is_compact_fc=True)
-    except (RuntimeError, ValueError, np.linalg.LinAlgError) as error:
+    except (AssertionError, RuntimeError, ValueError) as error:
         raise TooFewConfigurationsError(
             f"the displacements do not determine the force constants ({error})"
         ) from error

@@ -8,6 +8,7 @@ import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import CalculationError, InputError, UnconvergedError, UnstableError
+from thermaflow.physics.phonons.conductivity import MOST_ATOMS
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
 from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.cutoffs import build_model
@@ -15,7 +16,7 @@ from thermaflow.physics.tdep.dense import fold
 from thermaflow.physics.tdep.fit import Fit, ForceModel
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.sampling import Sampler
-from thermaflow.physics.tdep.settings import MAX_SUPERCELL_ATOMS, SamplingSettings
+from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.tdep.supercell import Supercell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.records import Evaluation
@@ -61,6 +62,10 @@ def sample_force_constants(
 
     The cells that are asked for depend only on the arguments and on the earlier answers.
     """
+    if len(primitive) > MOST_ATOMS:
+        raise InputError(
+            f"the primitive cell has {len(primitive)} atoms; the limit is {MOST_ATOMS}"
+        )
     unit = Cell(primitive.cell.array, primitive.get_scaled_positions(wrap=False), primitive.numbers)
     model = build_model(_supercell(unit, settings), settings.cutoffs, born)
     return _Loop(model, settings, evaluate).run(debye_temperature)
@@ -68,11 +73,9 @@ def sample_force_constants(
 
 def _supercell(unit: Cell, settings: SamplingSettings) -> Supercell:
     given = np.array(settings.supercell)
-    matrix = np.diag(given) if given.ndim == 1 else given
-    atoms = int(given) if given.ndim == 0 else round(np.linalg.det(matrix)) * len(unit.numbers)
-    if atoms > MAX_SUPERCELL_ATOMS:
-        raise InputError(f"a supercell of {atoms} atoms passes the limit of {MAX_SUPERCELL_ATOMS}")
-    return choose_supercell(unit, atoms) if given.ndim == 0 else Supercell.from_matrix(unit, matrix)
+    if given.ndim == 0:
+        return choose_supercell(unit, int(given))
+    return Supercell.from_matrix(unit, np.diag(given) if given.ndim == 1 else given)
 
 
 class _Loop:
@@ -162,8 +165,8 @@ class _Loop:
                 f"{self.evaluated} configurations leave an error of {error:.1%} in the "
                 f"conductivity; raise max_configurations or error_target ({target:g})"
             )
-        # A few samples give a rough error, so the set grows by a half at least, threefold at most.
-        growth = np.clip((error / target) ** 2, 1.5, 3)
+        # A few samples give a rough error, so the set grows by a half at least, twofold at most.
+        growth = np.clip((error / target) ** 2, 1.5, 2)
         return min(math.ceil(count * growth) - count, self._room())
 
     def _batch(self, amplitudes: np.ndarray, count: int) -> list[_Sample]:

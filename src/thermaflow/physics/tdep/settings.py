@@ -8,8 +8,6 @@ import numpy as np
 
 from thermaflow.errors import InputError
 
-MAX_SUPERCELL_ATOMS = 2000
-
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # Tranås, Løvvik, Tomic and Berland, Comput. Mater. Sci. 202, 110938.
@@ -33,9 +31,9 @@ class SamplingSettings:
     supercell: int | Sequence[int] | Sequence[Sequence[int]] = 200
     cutoffs: tuple[float, float] | None = None  # Å, pairs and triplets; None is by geometry
     configurations: int = 20  # the fewest that are fitted
-    max_configurations: int = 600  # the most that are computed
+    max_configurations: int = 1000  # the most that are computed
     # The 95% half-width that the configurations may leave in κ, as a fraction of it.
-    error_target: float | None = 0.03
+    error_target: float | None = 0.04
     mirror_pairs: bool = True  # follow each displacement u with −u
     self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
     seed: int = 0

@@ -9,6 +9,8 @@ from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.physics.phonons.lattices import reduced_basis, shortest_images
 
 SITE_TOLERANCE = 2e-3  # Å
+MAX_UNIT_ATOMS = 160
+MAX_ATOMS = 4000
 _FCC = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2 ** (1 / 3)  # of unit volume
 
 
@@ -18,10 +20,19 @@ def integer_box(reach: int | np.ndarray) -> np.ndarray:
     return np.array(list(itertools.product(*ranges)))
 
 
+def require_size(unit_atoms: int, supercell_atoms: int) -> None:
+    if unit_atoms > MAX_UNIT_ATOMS or supercell_atoms > MAX_ATOMS:
+        raise InputError(
+            f"{unit_atoms} atoms in the unit cell and {supercell_atoms} in the supercell pass the "
+            f"limits of {MAX_UNIT_ATOMS} and {MAX_ATOMS}"
+        )
+
+
 class Supercell:
     """A supercell whose atoms are each known as an atom of the unit cell and a lattice vector."""
 
     def __init__(self, unit: Cell, cell: Cell) -> None:
+        require_size(len(unit.numbers), len(cell.numbers))
         self.unit, self.cell = unit, cell
         inverse = np.linalg.inv(unit.lattice)
         self.matrix = np.rint(cell.lattice @ inverse).astype(np.int64)
@@ -53,8 +64,9 @@ class Supercell:
     @classmethod
     def from_matrix(cls, unit: Cell, matrix: np.ndarray) -> "Supercell":
         """The supercell whose vectors are `matrix @ unit.lattice`."""
-        # A triangular basis of the same lattice has one cell at each point of a box.
         size = abs(round(np.linalg.det(matrix)))
+        require_size(len(unit.numbers), size * len(unit.numbers))
+        # A triangular basis of the same lattice has one cell at each point of a box.
         first = np.gcd.reduce(matrix[:, 0])
         both = np.gcd.reduce(np.cross(matrix[:, 0], matrix[:, 1]))
         shifts = np.array(list(np.ndindex(first, both // first, size // both)))
@@ -104,6 +116,7 @@ def choose_supercell(unit: Cell, atoms: int) -> Supercell:
     orientations, rounded to the crystal's own lattice. The supercell need not have the crystal's
     symmetry, since the fit imposes that.
     """
+    require_size(len(unit.numbers), atoms)
     most = max(atoms // len(unit.numbers), 2)
     basis = reduced_basis(unit.lattice)
     rng = np.random.default_rng(0)
