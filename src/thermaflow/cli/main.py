@@ -23,6 +23,7 @@ COMMANDS = {
     "kappa": "conductivity from a folder of forces or force constants",
     "export": "write a stored material's forces and constants as TDEP or phono3py files",
     "learn": "fit and validate a model on your own table",
+    "select": "score every subset of your table's predictors with a random forest",
     "suggest": "choose which rows of your table to measure next, by kriging",
     "predict": "predict with the shipped models",
     "reproduce": "rerun a paper's learning study beside its published figures",

@@ -13,13 +13,22 @@ from thermaflow.cli.reproduce import add_json
 def configure(parser: argparse.ArgumentParser) -> None:
     models = parser.add_subparsers(dest="model", required=True, metavar="MODEL")
     melting = models.add_parser("melting", help="melting temperature, with an interval")
-    melting.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="a formula, structure file, folder or prototype"
-    )
-    melting.add_argument("--level", type=float, default=0.9, help="of the interval (default 0.9)")
-    add_run_options(melting)
-    add_json(melting)
     melting.set_defaults(run_model=run_melting)
+    conductivity = models.add_parser("conductivity", help="a half-Heusler's lattice conductivity")
+    conductivity.add_argument(
+        "--tdep", action="store_true", help="also compute it, as a feature: slower, more accurate"
+    )
+    conductivity.set_defaults(run_model=run_conductivity)
+    for model in (melting, conductivity):
+        model.add_argument(
+            "inputs",
+            nargs="+",
+            metavar="INPUT",
+            help="a formula, structure file, folder or prototype",
+        )
+        model.add_argument("--level", type=float, default=0.9, help="of the interval (default 0.9)")
+        add_run_options(model)
+        add_json(model)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,11 +41,8 @@ def run_melting(args: argparse.Namespace) -> int:
     model = MeltingModel(args.level)
     # The descriptors of the training compounds are shipped, so those formulas need no engine.
     shipped = {text: training_row(text) for text in args.inputs if not Path(text).exists()}
-    rows = [{**row, "name": text} for text, row in shipped.items() if row]
-    if others := [text for text in args.inputs if not shipped.get(text)]:
-        rows += _computed_rows(others, ["bulk_modulus", "cohesive_energy"], args)
-    places = {Path(text).stem.rpartition(":")[2]: i for i, text in enumerate(args.inputs)}
-    rows = model.predict(sorted(rows, key=lambda row: places.get(row["name"], len(args.inputs))))
+    known = {text: {**row, "name": text} for text, row in shipped.items() if row}
+    rows = model.predict(_rows(known, {"properties": ["bulk_modulus", "cohesive_energy"]}, args))
     if args.json:
         print_json(rows)
     else:
@@ -44,15 +50,49 @@ def run_melting(args: argparse.Namespace) -> int:
     return int(all(row["melting_temperature"] is None for row in rows))
 
 
-def _computed_rows(
-    inputs: list[str], properties: list[str], args: argparse.Namespace
-) -> list[dict[str, Any]]:
-    """With the default engine and settings, which are what the shipped models were trained on."""
-    from thermaflow import api
+def run_conductivity(args: argparse.Namespace) -> int:
+    from thermaflow.workflow.learning.half_heusler_model import ConductivityModel
 
-    campaign = {"name": "predict", "materials": inputs, "properties": properties}
-    with progress_bar("jobs") as show:
-        return api.run(campaign, args.out, args.store, args.workers, args.retry_failed, show).rows
+    model = ConductivityModel(args.level, args.tdep)
+    known = {text: row for text in args.inputs if (row := model.shipped_row(text))}
+    properties = ["elasticity", "conductivity"] if args.tdep else ["elasticity"]
+    campaign = {"properties": properties, "structure_search": {"half_heusler": True}}
+    rows = model.predict(_rows(known, campaign, args))
+    if args.json:
+        print_json(rows)
+    else:
+        _print_conductivity(rows, args.level)
+    return int(all(row["kappa"] is None for row in rows))
+
+
+def _rows(
+    known: dict[str, dict[str, Any]], campaign: dict[str, Any], args: argparse.Namespace
+) -> list[dict[str, Any]]:
+    """The inputs' rows, in order. Any that is not `known` is computed with the default engine
+    and settings, which are what the shipped models were trained on."""
+    rows = list(known.values())
+    if others := [text for text in args.inputs if text not in known]:
+        from thermaflow import api
+
+        campaign = {"name": "predict", "materials": others, **campaign}
+        with progress_bar("jobs") as show:
+            done = api.run(campaign, args.out, args.store, args.workers, args.retry_failed, show)
+        rows += done.rows
+    places = {Path(text).stem.rpartition(":")[2]: i for i, text in enumerate(args.inputs)}
+    return sorted(rows, key=lambda row: places.get(row["name"], len(args.inputs)))
+
+
+def _print_conductivity(rows: Sequence[dict[str, Any]], level: float) -> None:
+    def cells(row: dict[str, Any]) -> list[Any]:
+        at = row["temperatures"].index(500)
+        found = [row["kappa"][at], *row["kappa_interval"][at]] if row["kappa"] else [None] * 3
+        values = [*found, row["computed_kappa_500K"], row["published_kappa_500K"]]
+        return [row["name"], row["half_heusler"], *(x and float(f"{x:.3g}") for x in values)]
+
+    headers = ["name", "sites", "predicted κ", f"{level:.0%} from", "to", "our TDEP", "published"]
+    print_table(headers, map(cells, rows))
+    print("\nκ is at 500 K, in W/(m K). The middle element of `sites` is on 4c.")
+    _print_notes(rows, "published" if any(row["published_kappa_500K"] for row in rows) else None)
 
 
 def _print_melting(rows: Sequence[dict[str, Any]], level: float) -> None:
@@ -64,11 +104,16 @@ def _print_melting(rows: Sequence[dict[str, Any]], level: float) -> None:
 
     headers = ["name", "group", "E_coh (eV)", "B (GPa)", "predicted T_m (K)"]
     print_table([*headers, f"{level:.0%} from", "to", "measured"], map(cells, rows))
+    measured = any(row["measured_melting_temperature"] for row in rows)
+    _print_notes(rows, "measured" if measured else None)
+
+
+def _print_notes(rows: Sequence[dict[str, Any]], labels_shown: str | None) -> None:
     notes = [
         f"{r['name']} is an extrapolation: {r['extrapolation']}" for r in rows if r["extrapolation"]
     ]
     notes += [f"{r['name']} is {r['status']}: {r['reason']}" for r in rows if r["reason"]]
-    if any(row["measured_melting_temperature"] for row in rows):
-        notes.append("The model was trained on the measured values shown.")
+    if labels_shown:
+        notes.append(f"The model was trained on the {labels_shown} values shown.")
     if notes:
         print("", *map(printable, notes), sep="\n")

@@ -17,6 +17,10 @@ GOALS = {"max": 1.0, "min": -1.0}
 PRIOR = Prior((0.1, 1.0, 0.3), (1.5, 0.5, 0.5))
 
 
+def search_process() -> GaussianProcess:
+    return GaussianProcess("matern", trend=True, relevance=1.0, prior=PRIOR)
+
+
 def z_score(gain: np.ndarray, std: np.ndarray) -> np.ndarray:
     """Eq. 15, where `gain` is the predicted value minus the best so far."""
     return gain / std
@@ -78,7 +82,7 @@ class Kriging:
         if not len(candidates):
             return []
         sign = GOALS[self.goal]
-        process = GaussianProcess("matern", trend=True, relevance=1.0, prior=PRIOR)
+        process = search_process()
         process.fit(X[observed], sign * y[observed])
         pool = X[candidates]
         # A record is set by an observation, so the scatter counts towards the variance.

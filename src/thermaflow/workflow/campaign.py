@@ -21,6 +21,7 @@ from thermaflow.workflow.inputs import ParseCache, read_inputs
 KEYS = (
     "name",
     "materials",
+    "half_heuslers",
     "engine",
     "anchoring",
     "properties",
@@ -55,6 +56,10 @@ class Campaign:
     ) -> "Campaign":
         """The keys of a campaign file. Materials may also be Structure or Atoms objects."""
         check_keys(content, KEYS, "campaign key")
+        if "half_heuslers" in content:
+            from thermaflow.workflow.half_heuslers import with_half_heuslers
+
+            content = with_half_heuslers(dict(content), _as_list(content.get("materials") or []))
         for key in ("materials", "properties"):
             if not content.get(key):
                 raise InputError(f"the campaign needs `{key}`")

@@ -102,7 +102,7 @@ class ForestSearch:
         # The empty subset has no score, so its place counts the folds that are done.
         totals = np.load(path) if path and path.exists() else np.zeros(1 << X.shape[1])
         count = self.fold_count(len(y))
-        for train, bootstraps, held_out in itertools.islice(self._folds(y), int(totals[0]), None):
+        for train, bootstraps, held_out in list(self.splits(len(y)))[int(totals[0]) :]:
             found = predict_with_every_subset(
                 X[train], y[train], bootstraps, X[held_out], seed=self.seed
             )
@@ -140,14 +140,14 @@ class ForestSearch:
                 predict_with_all_features(X[train], y[train], counts, X[held], shape, self.seed),
                 y[held],
             )
-            for train, counts, held in self._folds(y)
+            for train, counts, held in self.splits(len(y))
         ]
         return round(float(np.mean(scores)), 12)
 
-    def _folds(self, y: np.ndarray) -> Iterator[Fold]:
+    def splits(self, rows: int) -> Iterator[Fold]:
         generator = np.random.default_rng(self.seed)
-        for held_out in np.array_split(generator.permutation(len(y)), self.fold_count(len(y))):
-            train = np.delete(np.arange(len(y)), held_out)
+        for held_out in np.array_split(generator.permutation(rows), self.fold_count(rows)):
+            train = np.delete(np.arange(rows), held_out)
             chances = np.full(len(train), 1 / len(train))
             yield train, generator.multinomial(len(train), chances, self.trees), held_out
 

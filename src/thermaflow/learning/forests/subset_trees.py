@@ -260,7 +260,7 @@ def _rank_splits(
                     best, cut, threshold = gain, last, (last_value + value) / 2
                 left_size, left_mass = left_size + 1, left_mass + weight[row]
                 left_total += weight[row] * labels[row]
-                last, last_value = np.int64(place), value
+                last, last_value = np.int64(place), value  # type: ignore[assignment]
         if best < 0:
             continue
         while ordered[f, cut + 1] <= threshold:  # past the rows that are not in the node

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 METHODS = {
     "regression": "thermaflow.workflow.learning.regression:RegressionStep",
     "kriging": "thermaflow.workflow.learning.kriging_loop:KrigingStep",
+    "forests": "thermaflow.workflow.learning.forest_committee:CommitteeStep",
+    "discovery": "thermaflow.workflow.learning.discovery_loop:DiscoveryStep",
 }
 
 

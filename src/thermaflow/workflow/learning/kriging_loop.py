@@ -56,7 +56,7 @@ class KrigingStep(LearningStep):
 
     @classmethod
     def read(cls, settings: Mapping[str, Any], folder: Path, campaign: Campaign) -> Self:
-        step = from_mapping(cls, settings, "kriging step")
+        step = from_mapping(cls, settings, f"{cls.method} step")
         check_columns([step.target], campaign.makers, "target")
         check_columns(step.columns, campaign.makers, "predictor")
         if step.start > step.budget:
@@ -88,8 +88,12 @@ class KrigingStep(LearningStep):
         if not after and self.is_current(campaign, plan):
             return []
         first = plan.take_jobs()
-        loop = Loop(self, self.key(campaign), list(campaign.materials), list(makers), search)
+        pool = list(campaign.materials)
+        loop = self.loop_class()(self, self.key(campaign), pool, list(makers), search)
         return [*first, loop.next_job([], after + [each.output for each in first])]
+
+    def loop_class(self) -> type["Loop"]:
+        return Loop
 
 
 @dataclass

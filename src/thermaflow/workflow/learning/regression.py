@@ -23,7 +23,7 @@ from thermaflow.learning.dataset import (
 from thermaflow.learning.formulas import composition_key
 from thermaflow.learning.models import MODELS
 from thermaflow.learning.predictors import COMPUTED
-from thermaflow.learning.summaries import left_out_summary, study_summary
+from thermaflow.learning.summaries import Summary, left_out_summary, study_summary
 from thermaflow.properties.base import PropertyMaker
 from thermaflow.properties.outcomes import job_config
 from thermaflow.properties.plan import Plan
@@ -81,6 +81,15 @@ class RegressionStep(LearningStep):
         learning = learn(self, self.key(campaign), entries, list(campaign.makers), after)
         learning.name = f"learn {self.name}"
         return [learning]
+
+    def study(self, data: Dataset, names: Mapping[str, str]) -> Document:
+        """What is learned, with one of its `predictions` per sample. `names` is by material_id."""
+        from thermaflow.learning.study import run_study
+
+        return run_study(data, self.model, self.level, self.splits)
+
+    def summary(self, study: Document) -> Summary:
+        return study_summary(study)
 
     def dataset(
         self, entries: Sequence[Entry], rows: Mapping[str, Row], columns: Columns
@@ -151,22 +160,20 @@ def learn(
     after: list[OutputReference],
 ) -> str:
     """Fit to whatever the jobs in `after` have stored, and store the result under `key`."""
-    from thermaflow.learning.study import run_study
-
     store = ResultStore.current()
     materials = [Entry(*each) for each in entries]
     found = store.rows(entry.material_id for entry in materials)
     rows = {row["material_id"]: row for row in found}
     data = step.dataset(materials, rows, Columns(makers))
+    names = {entry.material_id: entry.name for entry in materials}
     try:
-        study = run_study(data, step.model, step.level, step.splits)
+        study = step.study(data, names)
     except InputError as error:
         summary = [f"{step.name} was not learned: {error}.", *left_out_summary(data.left_out)]
         document = step.document(key, found, makers, str(error))
         store.put("learning", {**document, "left_out": data.left_out, "summary": summary})
         return key
 
-    names = {entry.material_id: entry.name for entry in materials}
     for each in study["predictions"]:
         each.update(material_id=each["name"], name=names[each["name"]])
         if row := rows.get(each["material_id"]):
@@ -174,7 +181,7 @@ def learn(
     store.put_blob(key, {"predictors": list(data.predictors), "values": data.X.tolist()})
     document = step.document(key, found, makers, None)
     store.put(
-        "learning", {**document, **study, "labels": step.labels, "summary": study_summary(study)}
+        "learning", {**document, **study, "labels": step.labels, "summary": step.summary(study)}
     )
     return key
 

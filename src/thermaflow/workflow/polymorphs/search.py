@@ -21,6 +21,7 @@ from thermaflow.properties.outcomes import job_config
 from thermaflow.properties.plan import Plan
 from thermaflow.settings import check_fields, from_mapping
 from thermaflow.storage.results import ResultStore
+from thermaflow.workflow.half_heuslers import site_choices
 from thermaflow.workflow.inputs import ParseCache
 from thermaflow.workflow.polymorphs import servers
 from thermaflow.workflow.polymorphs.library import reduced_counts
@@ -35,6 +36,7 @@ class StructureSearch(MSONable):
     materials_project: bool | str = False  # true, or the address of the API
     optimade: str | None = None  # a server's base address
     prototypes: bool | None = None  # by default, only when there is no other source
+    half_heusler: bool = False  # for a 1:1:1 formula, its three half-Heuslers and no prototypes
     # The folder's crystals by composition. They travel with the jobs, as a worker may not see it.
     supplied: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
@@ -45,7 +47,7 @@ class StructureSearch(MSONable):
         others = self.folder or self.materials_project or self.optimade
         if self.prototypes is None:
             self.prototypes = not others
-        if not (others or self.prototypes):
+        if not (others or self.prototypes or self.half_heusler):
             raise InputError("give a source: folder, materials_project, optimade or prototypes")
         for url in filter(None, (self.materials_project, self.optimade)):
             servers.check_address(str(url))
@@ -82,12 +84,14 @@ class StructureSearch(MSONable):
 
     def _sources(self, formula: str) -> dict[str, Any]:
         counts = _counts(formula)
+        ternary = self.half_heusler and list(counts.values()) == [1, 1, 1]
+        sites = site_choices(*counts) if ternary else []
         return {
             "counts": counts,
-            "supplied": self.supplied.get(digest(counts), []),
+            "supplied": self.supplied.get(digest(counts), []) + sites,
             "materials_project": self.materials_project or None,
             "optimade": self.optimade,
-            "prototypes": self.prototypes,
+            "prototypes": self.prototypes and not ternary,
         }
 
 

@@ -1,0 +1,74 @@
+"""What to compute next in a search for the lowest, or highest, of a positive property."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from thermaflow.learning.active_sampling import Components, Coverage
+from thermaflow.learning.kriging import GOALS, Kriging, search_process
+
+
+class Choice(NamedTuple):
+    row: int
+    chosen_by: str
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """`pca` picks until the candidates are covered; `kriging` seeks the best; `both` is the two
+    in turn. X is (rows, features), and y is NaN where there is no value."""
+
+    sampling: str = "both"
+    goal: str = "min"
+    acquisition: str = "expected_improvement"
+    components: int = 2
+
+    def coverage(self, X: np.ndarray, known: np.ndarray) -> Coverage:
+        return Coverage(Components.of(X, self.components).coordinates(X), np.flatnonzero(known))
+
+    def choose(
+        self, X: np.ndarray, y: np.ndarray, count: int, failed: np.ndarray | None = None
+    ) -> list[Choice]:
+        """Up to `count` rows. `failed` masks those that were tried and gave no value."""
+        failed = np.zeros(len(y), bool) if failed is None else failed
+        if self.sampling != "kriging":
+            picks = self.coverage(X, np.isfinite(y) | failed).picks(count)
+            if picks or self.sampling == "pca":
+                return [Choice(pick.row, "pca") for pick in picks]
+        rows = np.flatnonzero(~failed)
+        kriging = Kriging(self.goal, self.acquisition, count)
+        suggestions = kriging.suggest(logarithmic(X)[rows], np.log(y[rows]))
+        return [Choice(int(rows[each.row]), "kriging") for each in suggestions]
+
+    def estimates(self, X: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
+        """The value, or else the prediction, and the prediction's bounds: (3, rows)."""
+        known, features = np.isfinite(y), logarithmic(X)
+        process = search_process().fit(features[known], np.log(y[known]))
+        found = np.exp([process.predict(features), *process.predict_interval(features, level)])
+        found[0, known] = y[known]
+        return found
+
+    def ranking(self, values: np.ndarray, failed: np.ndarray) -> np.ndarray:
+        """The rows from the best down, without those that failed."""
+        order = np.argsort(-GOALS[self.goal] * values, kind="stable")
+        return order[~failed[order]]
+
+    def replay(self, X: np.ndarray, y: np.ndarray, start: int, wanted: int, seed: int) -> list[int]:
+        """Rows in the order observed, from `start` random ones until the `wanted` best are in."""
+        order = np.random.default_rng(seed).permutation(len(y))[:start].tolist()
+        best = set(self.ranking(y, np.zeros(len(y), bool))[:wanted].tolist())
+        with threadpool_limits(1):
+            while not best.issubset(order):
+                known = np.full(len(y), np.nan)
+                known[order] = y[order]
+                if not (choices := self.choose(X, known, 1)):
+                    break
+                order.append(choices[0].row)
+        return order
+
+
+def logarithmic(X: np.ndarray) -> np.ndarray:
+    """The logarithm of each positive column, since conductivity goes as powers of them."""
+    return np.log(X, out=X.copy(), where=X.min(axis=0) > 0)
