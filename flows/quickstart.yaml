@@ -23,6 +23,9 @@ materials:
   - antifluorite:Li2O
 engine: sevennet
 properties: [bulk_modulus, cohesive_energy, elasticity, conductivity]
+settings:
+  conductivity:
+    only: [Si, NaCl] # some seconds each; remove this line for all twenty
 learning:
   - target: melting_temperature
     labels: seko2014

@@ -31,7 +31,9 @@ def check_keys(given: Iterable[Any], known: Iterable[str], what: str) -> None:
         if key not in names:
             near = difflib.get_close_matches(str(key).lower(), names, n=1)
             hint = f"Did you mean {near[0]!r}? " if near else ""
-            raise InputError(f"unknown {what} {key!r}. {hint}Known: {', '.join(names) or 'none'}")
+            raise InputError(
+                f"unknown {what} {key!r}. {hint}Known: {', '.join(names[:40]) or 'none'}"
+            )
 
 
 def from_mapping(cls: type[T], values: Any, where: str, /, **fixed: Any) -> T:

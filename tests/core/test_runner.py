@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 
+import psutil
 import pytest
 from fakes import PretendDft, add, append_to, count_down, fail, thread_count
 from helpers import METALS, alloy, assert_same, call, start, thermaflow_json, write_yaml
@@ -40,6 +41,43 @@ def test_a_rerun_computes_only_what_is_missing(tmp_path):
     assert changed.jobs_run == 2
     assert changed.rows[0]["bulk_modulus"] != first.rows[0]["bulk_modulus"]
     assert tf.run(campaign, tmp_path).rows == first.rows
+
+
+def test_a_property_can_be_kept_to_some_materials_and_a_dry_run_writes_nothing(tmp_path):
+    campaign = {"materials": ["fcc:Al", "fcc:Cu"], "engine": "emt", "properties": PROPERTIES}
+    campaign["settings"] = {"elasticity": {"only": ["Cu"]}}
+    planned = tf.dry_run(campaign, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    steps = {each["step"]: (each["jobs"], each["after"]) for each in planned["steps"]}
+    assert steps["elasticity"] == (1, ["relaxation"])
+    assert steps["cohesive_energy"] == (2, ["isolated_atom", "relaxation"])
+    done = tf.run(campaign, tmp_path / "out")
+    assert done.jobs_run == planned["jobs"]
+    assert ["shear_modulus" in row for row in done.rows] == [False, True]
+    assert tf.dry_run(campaign, tmp_path / "out")["jobs"] == 0
+
+
+def test_ctrl_c_stops_the_workers_and_says_how_to_resume(tmp_path):
+    words = ["compute", *(f"hcp:{metal}" for metal in METALS), "--properties", "elasticity"]
+    process = start(
+        "thermaflow",
+        *words,
+        "--engine",
+        "fakes.Slow",
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    while not finished_records(tmp_path / "compute.thermaflow"):
+        assert process.poll() is None
+        time.sleep(0.02)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(signal.SIGINT)
+    message = process.communicate()[1]
+    assert "Run the same command to resume" in message
+    assert "Traceback" not in message
+    assert workers
+    assert not any(worker.is_running() for worker in workers)
 
 
 def test_polymorphs_and_engines_keep_their_own_rows(tmp_path):

@@ -20,7 +20,7 @@ def print_rows(rows: Sequence[dict[str, Any]]) -> None:
     notes += sorted({note for row in rows if (note := row.get("fidelity_note"))})
     references = {row.get("cohesive_energy_reference") for row in rows} - {None}
     notes += [f"Atoms for E_coh: {reference}." for reference in sorted(references)]  # type: ignore[type-var]
-    notes += [f"{row['name']} is {row['status']}: {row['reason']}" for row in rows if row["reason"]]
+    notes += [f"{row['name']} ({row['status']}) {row['reason']}" for row in rows if row["reason"]]
     print("", *map(printable, notes), sep="\n")
 
 

@@ -57,6 +57,7 @@ class PropertyMaker(Maker):
     name: str = "property"
     engine: Engine = DEFAULT_ENGINE  # type: ignore[assignment]  # or whatever as_engine takes
     convergence: Convergence = field(default_factory=Convergence)
+    only: tuple[str, ...] = ()  # in a campaign, the names that get this property; by default all
 
     kind: ClassVar[str]
     units: ClassVar[dict[str, str]] = {}  # of the fields in Result.values
@@ -106,7 +107,7 @@ class PropertyMaker(Maker):
         return {
             name: dataclasses.asdict(value) if dataclasses.is_dataclass(value) else value  # type: ignore[arg-type]
             for name, value in chosen.items()
-            if name not in ("name", "engine") and not isinstance(value, Maker)
+            if name not in ("name", "engine", "only") and not isinstance(value, Maker)
         }
 
     def key(self, material: Material, upstream_keys: Iterable[str]) -> str:

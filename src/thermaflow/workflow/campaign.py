@@ -70,6 +70,9 @@ class Campaign:
         if content.get("anchoring", False) is not False:
             engine = read_anchoring(content["anchoring"], engine, materials, folder)
             makers = _makers(properties, settings, engine)
+        names = dict.fromkeys(material.name for material in materials)
+        for maker in makers:
+            check_keys(maker.only, names, f"material under {maker.kind}'s `only`:")
         search = None
         if "structure_search" in content or any(m.structure is None for m in materials):
             from thermaflow.workflow.polymorphs import read_search
@@ -87,7 +90,7 @@ class Campaign:
 
     def key(self) -> str:
         """Equal for campaigns that ask for the same work."""
-        makers = sorted((maker.kind, digest(maker.settings())) for maker in self.makers)
+        makers = sorted((maker.kind, digest(maker.settings(), maker.only)) for maker in self.makers)
         return digest(sorted(self.material_ids()), makers, [s.key(self) for s in self.learning])
 
     def material_ids(self) -> list[str]:

@@ -44,7 +44,7 @@ def build_stages(
     plan = Plan(store, retry_failed)
     materials = _upfront(campaign)
     for material in (each for each in materials if each.structure):
-        for maker in campaign.makers:
+        for maker in _wanted(campaign.makers, material):
             for step in maker.upstream(material).values():
                 if step.material is not material:
                     plan.add(*step)
@@ -63,10 +63,15 @@ def plan_materials(
     plan: Plan, materials: Iterable[Material], makers: Sequence[PropertyMaker], search: Any
 ) -> None:
     for material in materials:
+        wanted = _wanted(makers, material)
         if material.structure is None:
-            search.plan(plan, material, makers)
+            search.plan(plan, material, wanted)
         else:
-            plan.add_all(makers, material)
+            plan.add_all(wanted, material)
+
+
+def _wanted(makers: Sequence[PropertyMaker], material: Material) -> list[PropertyMaker]:
+    return [maker for maker in makers if not maker.only or material.name in maker.only]
 
 
 def _upfront(campaign: Campaign) -> Sequence[Material]:
@@ -76,6 +81,7 @@ def _upfront(campaign: Campaign) -> Sequence[Material]:
 
 def _learning_jobs(campaign: Campaign, plan: Plan, after: list[Job]) -> list[Job]:
     jobs: list[Job] = []
-    for step in campaign.learning:
+    # Steps that choose what to compute go first, so that the others have results to learn from.
+    for step in sorted(campaign.learning, key=lambda step: not step.chooses_materials):
         jobs += step.jobs(campaign, plan, [each.output for each in after + jobs])
     return jobs
