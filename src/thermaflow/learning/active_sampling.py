@@ -10,12 +10,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from thermaflow.errors import InputError
-from thermaflow.learning.base import spread
+from thermaflow.learning.base import spread, terms
 
 # The paper stops at "a marked drop" in distance. Here a row is far if it is over twice as far
 # from the known ones as nine in ten of those are from their own nearest neighbour.
 USUAL_SHARE = 0.9
 FAR = 2.0
+MOST_MAPPED = 10_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Coverage:
 
     points: np.ndarray
     known: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, known: np.ndarray, components: int = 2) -> Self:
+        """In the principal components of all the rows of X (rows, features)."""
+        return cls(Components.of(X, components).coordinates(X), known)
 
     @cached_property
     def radius(self) -> float:
@@ -104,13 +110,14 @@ class Coverage:
 
 
 def component_map(
-    components: Components, X: np.ndarray, names: Sequence[str], features: Sequence[str]
+    X: np.ndarray, count: int, known: np.ndarray, names: Sequence[str], features: Sequence[str]
 ) -> dict[str, Any]:
-    """Plain values for a plot of the rows in principal components."""
+    """Plain values for a plot of the rows in principal components; the first 10,000 of them."""
+    components = Components.of(X, count)
     return {
         "explained_variance": components.explained_variance.tolist(),
-        "features": list(features),
-        "explained_by_feature": components.explained_by_feature.tolist(),
-        "names": list(names),
-        "coordinates": components.coordinates(X).tolist(),
+        "explained_by_feature": terms(features, share=components.explained_by_feature),
+        "names": list(names[:MOST_MAPPED]),
+        "coordinates": components.coordinates(X[:MOST_MAPPED]).tolist(),
+        "known": [names[row] for row in known],
     }

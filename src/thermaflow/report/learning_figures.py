@@ -12,8 +12,22 @@ Study = Mapping[str, Any]
 
 def learning_figures(study: Study) -> Iterator[Figure]:
     yield from _parity(study)
+    for each in study.get("parities", []):
+        yield from _parity({"target": study["target"], **each})
+    if "simulation" in study:
+        yield _simulation(study["simulation"], study["target"])
     if study.get("fit", {}).get("path"):
         yield from _stepwise(study["fit"])
+    for each in study.get("comparisons", []):
+        yield _comparison(each, study["target"])
+    if "pca" in study:
+        yield _component_map(study)
+    if "farthest" in study:
+        names, distances = _columns(study["farthest"], "name", "distance")
+        yield bars("Farthest first", "Distance from the nearest known compound", names, distances)
+    if "selection_frequencies" in study:
+        names, shares = _columns(study["selection_frequencies"], "predictor", "frequency")
+        yield bars("Selection frequency", "Share of the forests", names, shares)
     if study.get("observations"):
         yield from _search(study)
 
@@ -23,7 +37,30 @@ def _parity(study: Study) -> Iterator[Figure]:
     if rows:
         points = series("points", *_columns(rows, "label", "held_out"), labels=_names(rows))
         known, predicted = f"Known {study['target']}", "Predicted while held out"
-        yield figure("Parity", known, predicted, points, diagonal=True)
+        yield figure(study.get("title", "Parity"), known, predicted, points, diagonal=True)
+
+
+def _comparison(model: Study, target: str) -> Figure:
+    points = series("points", model["known"], model["predicted"], labels=model["names"])
+    axes = ({"label": f"{source} {target}", "log": True} for source in ("Published", "Predicted"))
+    return figure(model["title"], *axes, points, diagonal=True)  # type: ignore[arg-type]
+
+
+def _component_map(study: Study) -> Figure:
+    """The known compounds, the others, and those that sampling picked or the loop shortlisted."""
+    pca = study["pca"]
+    marked = "picks" if "picks" in study else "shortlist"
+    kinds = dict.fromkeys(pca["known"], "known") | dict.fromkeys(_names(study[marked][:5]), marked)
+    groups = []
+    for kind in ("others", "known", marked):
+        rows = [i for i, name in enumerate(pca["names"]) if kinds.get(name, "others") == kind]
+        if rows:
+            # With a single component, the second coordinate is 0.
+            x, y = np.array([[*pca["coordinates"][i], 0][:2] for i in rows]).T.tolist()
+            labels = [pca["names"][i] for i in rows]
+            groups.append(series("points", x, y, kind, labels=labels, show_labels=kind == marked))
+    first, second, *_ = *pca["explained_variance"], 0
+    return figure("Principal components", f"PC 1 ({first:.0%})", f"PC 2 ({second:.0%})", *groups)
 
 
 def _stepwise(fit: Study) -> Iterator[Figure]:
@@ -48,6 +85,18 @@ def _search(study: Study) -> Iterator[Figure]:
         series("line", counts, list(sign * np.maximum.accumulate(values)), "as chosen"),
         series("line", counts, list(sign * expected_best(values)), "the same, in random order"),
         series("points", counts, list(sign * values), "each", labels=_names(rows)),
+    )
+
+
+def _simulation(search: Study, target: str) -> Figure:
+    at_random = expected_best(np.array(search["pool"]))
+    counts, chosen = range(1, len(at_random) + 1), search["mean_best_so_far"]
+    return figure(
+        "Kriging against random",
+        "Compounds observed",
+        f"Highest {target} so far",
+        series("line", counts, chosen + chosen[-1:] * (len(counts) - len(chosen)), "kriging"),
+        series("line", counts, list(at_random), "random"),
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from thermaflow.learning.active_sampling import Components, Coverage
+from thermaflow.learning.active_sampling import Coverage
 from thermaflow.learning.kriging import GOALS, Kriging, search_process
 
 
@@ -26,7 +26,7 @@ class Discovery:
     components: int = 2
 
     def coverage(self, X: np.ndarray, known: np.ndarray) -> Coverage:
-        return Coverage(Components.of(X, self.components).coordinates(X), np.flatnonzero(known))
+        return Coverage.of(X, np.flatnonzero(known), self.components)
 
     def choose(
         self, X: np.ndarray, y: np.ndarray, count: int, failed: np.ndarray | None = None

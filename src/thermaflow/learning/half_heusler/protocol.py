@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from thermaflow.learning.active_sampling import Components, Coverage, Pick
+from thermaflow.learning.active_sampling import Coverage, Pick
 from thermaflow.learning.base import rms
 from thermaflow.learning.forests.committee import training_sets
 from thermaflow.learning.forests.selection import rank_correlations
@@ -37,7 +37,7 @@ class Split:
         lowest, others = np.split(np.argsort(y, kind="stable"), [LOWEST])
         drawn, pool = np.split(generator.permutation(others), [TEST_SIZE - LOWEST])
         test = np.sort([*lowest, *drawn])
-        covers = {t: Coverage(Components.of(X).coordinates(X), pool) for t, X in tiers.items()}
+        covers = {t: Coverage.of(X, pool) for t, X in tiers.items()}
         return cls(
             np.sort(pool),
             test,

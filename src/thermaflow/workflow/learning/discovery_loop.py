@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from thermaflow.learning.active_sampling import Components, component_map
+from thermaflow.learning.active_sampling import component_map
 from thermaflow.learning.base import MIN_FIT_ROWS
 from thermaflow.learning.dataset import Dataset
 from thermaflow.learning.half_heusler.discovery import Choice, Discovery
@@ -113,14 +113,12 @@ class DiscoveryLoop(Loop):
                     "fidelity": row.get("fidelity"),
                 }
             )
-        components = Components.of(data.X, step.components)
+        known = np.flatnonzero(np.isfinite(y))
         document |= {
             "level": step.level,
             "shortlist": ranking[: step.shortlist],
             "ranking": ranking[:MOST_RANKED],
-            "pca": component_map(
-                components, data.X[:MOST_RANKED], names[:MOST_RANKED], data.predictors
-            ),
+            "pca": component_map(data.X, step.components, known, names, data.predictors),
         }
         return document | {"summary": self._summary(document)}
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from thermaflow.errors import InputError
-from thermaflow.learning.active_sampling import Components, Coverage, component_map
+from thermaflow.learning.active_sampling import Coverage, component_map
 from thermaflow.learning.base import terms
 from thermaflow.learning.dataset import Dataset, expand_predictors
 from thermaflow.learning.forests.committee import MODELS, TRAINING_SIZE, Committee, training_sets
@@ -60,8 +60,7 @@ class CommitteeStep(RegressionStep):
         sets = training_sets(pool, np.random.default_rng(self.seed), self.models, size)
         forest = make_model(self.model).set_params(trees=self.trees, random_state=self.seed)
         committee = Committee.fit(forest, data.X, data.y, sets)
-        components = Components.of(data.X, self.components)
-        coverage = Coverage(components.coordinates(data.X), pool)
+        coverage = Coverage.of(data.X, pool, self.components)
         shown = [names[sample.name] for sample in data.samples]
         predictions = [
             {
@@ -84,7 +83,7 @@ class CommitteeStep(RegressionStep):
             "training_size": size,
             "forests": [model.describe(data.predictors) for model in committee.models],
             "selection_frequencies": terms(data.predictors, frequency=frequencies),
-            "pca": component_map(components, data.X, shown, data.predictors),
+            "pca": component_map(data.X, self.components, pool, shown, data.predictors),
             "picks": [{"name": shown[row], "distance": far} for row, far in coverage.picks()],
             "covered": [shown[i] for i in np.flatnonzero(coverage.covered & np.isnan(data.y))],
             "predictions": predictions,

@@ -10,7 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from thermaflow.learning.active_sampling import Components, component_map
+from thermaflow.learning.active_sampling import component_map
 from thermaflow.learning.base import terms
 from thermaflow.learning.forests.committee import MODELS, TRAINING_SIZE, Committee
 from thermaflow.learning.forests.estimators import ExhaustiveForest
@@ -96,7 +96,7 @@ def reproduce(
         known = {m: [v for v in each if v is not None] for m, each in values.items()}
         return {m: float(statistic(each)) if each else None for m, each in known.items()}
 
-    components = Components.of(X)
+    pca = component_map(X, 2, splits[0].pool, names.tolist(), TIER_1)
     picks = [name for run in runs for name in run["picked"]]
     return {
         "settings": vars(settings),
@@ -108,7 +108,7 @@ def reproduce(
         **{name: figure(name) for name in ("r2", "rmse", "low_rmse", "features_selected")},
         "baseline_on_all_test": float(np.mean([run["baseline_on_all_test"] for run in runs])),
         "picked": sorted(dict.fromkeys(picks), key=picks.count, reverse=True)[:PICKS],
-        "explained_variance": float(components.explained_variance[:2].sum()),
+        "explained_variance": sum(pca["explained_variance"][:2]),
         "selection_frequencies": {
             model: terms(
                 data[tier].predictors,
@@ -116,7 +116,7 @@ def reproduce(
             )
             for model, (tier, _) in FORESTS.items()
         },
-        "pca": component_map(components, X, names.tolist(), TIER_1),
+        "pca": pca,
         "replay": {
             "mean_observations": done["both"],
             "kriging_alone": done["kriging"],
@@ -166,7 +166,6 @@ def _run(
         "picked_at_random": names[split.added("random")].tolist(),
         "farthest": [{"name": str(names[i]), "distance": d} for i, d in split.farthest["tier1"]],
         "rule_stops_after": split.stops_after["tier1"],
-        "pool": names[split.pool].tolist(),
         "test": names[scored].tolist(),
         "published": y[scored].tolist(),
         "baseline_on_all_test": spearman(fitted["baseline"]["mean"][split.test], y[split.test]),
