@@ -39,7 +39,7 @@ def main() -> None:
 
     def compute(materials: list[str], **more: object) -> dict[str, dict]:
         campaign = {"materials": materials, "properties": ["bulk_modulus", "cohesive_energy"]}
-        rows = api.run(campaign | more, args.out, workers=args.workers).rows
+        rows = api.run(campaign | more, args.out, workers=args.workers, retry_failed=True).rows
         if failed := [f"{row['name']}: {row['reason']}" for row in rows if row["status"] != "ok"]:
             raise SystemExit("\n".join(failed))
         return {row["name"]: row for row in rows}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from thermaflow.cli.output import note, print_json
 from thermaflow.cli.tables import print_learning
@@ -36,6 +36,22 @@ def read_table_argument(args: argparse.Namespace, model: str = "best") -> TableD
     return table
 
 
+def add_report_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also draw it, as HTML")
+
+
+def show_study(study: Any, sections: list[dict[str, Any]], args: argparse.Namespace) -> None:
+    """Print the study as JSON, or its sections as text; and write their report if asked."""
+    if args.json:
+        print_json(study)
+    else:
+        print_learning(sections)
+    if args.report:
+        from thermaflow.report.page import write_page
+
+        note(f"Wrote {write_page(args.report, sections)}")
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_table_arguments(parser)
     parser.add_argument("--model", choices=MODELS, default="best", help="default: %(default)s")
@@ -43,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--splits", type=int, help="random 75/25 splits (default 30; fewer above 250 rows)"
     )
+    add_report_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,8 +67,6 @@ def run(args: argparse.Namespace) -> int:
     from thermaflow.learning.study import run_study
 
     study = run_study(table.data, args.model, args.level, args.splits)
-    if args.json:
-        print_json({**study, "notes": table.notes})
-    else:
-        print_learning([{"summary": study_summary(study)}])
+    section = {**study, "name": study["target"], "summary": study_summary(study)}
+    show_study({**study, "notes": table.notes}, [section], args)
     return 0

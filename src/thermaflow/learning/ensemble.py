@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds
+from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds, rms
 from thermaflow.learning.gaussian_process import GaussianProcess
 
-TREE_SHARE = 0.4
 SPLIT_CANDIDATES = 0.4  # the share of the predictors tried at each split
 # Dividing by a predictor must shrink the spread of the target's logarithm to this share.
 PROPORTIONAL = 0.85
@@ -23,7 +22,8 @@ class Ensemble(Regressor):
     A positive target is fitted as its square root, since errors grow with the value. Trees
     cannot follow a trend, so if the target is roughly proportional to one predictor, as melting
     temperature is to cohesive energy, they learn the ratio. Each tree leaves out one fold,
-    which gives held-out residuals for free; the GP's spread is scaled to cover those.
+    which gives held-out residuals for free. The two are weighted by their inverse squared
+    errors there, and the GP's spread is scaled to cover what remains.
     """
 
     def __init__(self, trees_per_fold: int = 12, random_state: int = 0) -> None:
@@ -37,7 +37,9 @@ class Ensemble(Regressor):
         self._choose_divisor(Z, y)
         divisor = self._divisor(Z)
         by_trees = divisor * self._grow_trees(Z.astype(np.float32), target / divisor)
-        held_out = _mix(target - self.process_.cv_residuals_, by_trees)
+        errors = rms(self.process_.cv_residuals_) ** 2, rms(target - by_trees) ** 2
+        self.tree_share_ = errors[0] / (sum(errors) or 1.0)
+        held_out = self._mix(target - self.process_.cv_residuals_, by_trees)
         self.scores_ = (target - held_out) / self.process_.cv_std_
         self.cv_residuals_ = y - self._restore(held_out)
 
@@ -82,6 +84,7 @@ class Ensemble(Regressor):
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         return {
             "proportional_to": None if self.divisor_ is None else names[self.divisor_],
+            "tree_share": self.tree_share_,
             "terms": self.process_.describe(names)["terms"],
         }
 
@@ -90,11 +93,10 @@ class Ensemble(Regressor):
         by_trees = np.mean(
             [tree.predict(single, check_input=False) for tree in self.trees_], axis=0
         )
-        return _mix(self.process_.predict(Z), self._divisor(Z) * by_trees)
+        return self._mix(self.process_.predict(Z), self._divisor(Z) * by_trees)
 
     def _restore(self, values: np.ndarray) -> np.ndarray:
         return np.square(np.maximum(values, 0)) if self.rooted_ else values
 
-
-def _mix(process: np.ndarray, trees: np.ndarray) -> np.ndarray:
-    return (1 - TREE_SHARE) * process + TREE_SHARE * trees
+    def _mix(self, process: np.ndarray, trees: np.ndarray) -> np.ndarray:
+        return process + self.tree_share_ * (trees - process)

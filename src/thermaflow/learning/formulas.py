@@ -1,5 +1,6 @@
 """Chemical formulas as people type them, and the keys that tables are joined on."""
 
+import re
 import unicodedata
 from functools import lru_cache
 
@@ -14,6 +15,8 @@ MAX_FORMULA_LENGTH = 200
 def atomic_fractions(formula: str) -> tuple[tuple[str, float], ...]:
     """(symbol, atomic fraction) in alphabetical order. Subscripts and spaces are accepted."""
     text = "".join(unicodedata.normalize("NFKC", formula).split())
+    if re.search(r"(?<!\d)\.\d|[.·]\d*H2O$", text):  # pymatgen would read the dot as a decimal mark
+        raise InputError(f"{formula[:60]!r} has an unclear dot; write a hydrate as CuSO4(H2O)5")
     try:
         composition = Composition(text if len(text) <= MAX_FORMULA_LENGTH else "", strict=True)
     except (ValueError, KeyError):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from pymatgen.core import Element
+from threadpoolctl import threadpool_limits
 
 from thermaflow.learning.extrapolation import extrapolation_reasons
 from thermaflow.learning.formulas import atomic_fractions, chemical_system
@@ -74,12 +75,14 @@ def reproduce(
     return {
         "splits": splits,
         **{name: figure(name) for name in ("test_rmse", "cv_rmse", "grouped_rmse", "coverage")},
+        "parities": [done["full", model]["parity"] for model in ("ols", "svr", "gpr", "best")],
         "stepwise": make_model("stepwise").fit(data.X, data.y).describe(data.predictors),
         **done["predictions"],
         "kriging": {
             **done[SEARCHES[0]],
             "start": KRIGING_START,
             "trials": trials,
+            "pool": data.y.tolist(),
             "random_mean_observations": random_search_expectation(len(data.y), KRIGING_START),
             "other_searches": [done[search] for search in SEARCHES[1:]],
         },
@@ -87,13 +90,21 @@ def reproduce(
     }
 
 
-def score(predictors: str, model: str, splits: int) -> dict[str, float]:
+def score(predictors: str, model: str, splits: int) -> dict[str, Any]:
     data = melting_dataset(BEST_PREDICTORS if model == "best" else predictors)
     estimator = make_model(model)
     systems = [chemical_system(sample.name) for sample in data.samples]
     grouped = validate(estimator, data.X, data.y, grouped_splits(systems, 2)[:splits])
     at_random = validate(estimator, data.X, data.y, random_splits(len(data.y), splits))
-    return {**asdict(at_random), "grouped_rmse": grouped.test_rmse}
+    [(train, test)] = random_splits(len(data.y), 1)
+    with threadpool_limits(1):
+        predicted = estimator.fit(data.X[train], data.y[train]).predict(data.X[test])
+    points = [
+        {"name": data.samples[row].name, "label": data.samples[row].label, "held_out": value}
+        for row, value in zip(test, predicted.tolist(), strict=True)
+    ]
+    parity = {"title": f"{model}, the test part of one split", "predictions": points}
+    return {**asdict(at_random), "grouped_rmse": grouped.test_rmse, "parity": parity}
 
 
 def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dict[str, Any]:
@@ -101,7 +112,11 @@ def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dic
     data = melting_dataset(predictors)
     y = data.y if target == TARGET else np.array([s.values[target] for s in data.samples])
     kriging = Kriging("max", acquisition)
-    counts = [len(kriging.replay(data.X, y, KRIGING_START, seed)) for seed in range(trials)]
+    orders = [kriging.replay(data.X, y, KRIGING_START, seed) for seed in range(trials)]
+    counts = [len(order) for order in orders]
+    records = np.full((trials, max(counts)), y.max())
+    for record, order in zip(records, orders, strict=True):
+        record[: len(order)] = np.maximum.accumulate(y[order])
     return {
         "target": target,
         "predictors": predictors,
@@ -109,6 +124,7 @@ def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dic
         "highest": data.samples[int(np.argmax(y))].name,
         "mean_observations": float(np.mean(counts)),
         "standard_error": float(np.std(counts) / np.sqrt(trials)),
+        "mean_best_so_far": records.mean(axis=0).tolist(),
     }
 
 

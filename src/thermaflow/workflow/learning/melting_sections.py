@@ -1,0 +1,94 @@
+"""The melting study for people: sections that both the terminal and the report can show."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thermaflow.learning.summaries import Summary, stepwise_table, table
+
+Study = Mapping[str, Any]
+
+
+def sections(study: Study) -> list[dict[str, Any]]:
+    """Each has a `name`, a `summary`, and the data of its figures."""
+    stepwise = [
+        "Stepwise selection on all compounds. The paper takes the cohesive energy first.",
+        "",
+        stepwise_table(study["stepwise"]),
+    ]
+    return [
+        {
+            "name": "Regressions",
+            "summary": _regressions(study),
+            "target": "melting temperature (K)",
+            "parities": study["parities"],
+        },
+        {"name": "Stepwise selection", "summary": stepwise, "fit": study["stepwise"]},
+        {"name": "Nitrides and group 14", "summary": _predictions(study)},
+        {
+            "name": "Kriging",
+            "summary": _kriging(study["kriging"], study["published"]["kriging"]),
+            "target": "melting temperature (K)",
+            "simulation": study["kriging"],
+        },
+    ]
+
+
+def _regressions(study: Study) -> Summary:
+    paper = study["published"]
+    headers = ["predictors", "model", "test", "paper", "CV", "paper", "unseen systems"]
+    rows = (
+        [
+            "melting" if model == "best" else predictors,
+            model,
+            round(test),
+            paper["test_rmse"][predictors].get(model),
+            round(study["cv_rmse"][predictors][model]),
+            paper["cv_rmse"][predictors].get(model),
+            round(study["grouped_rmse"][predictors][model]),
+            f"{study['coverage'][predictors][model]:.0%}",
+        ]
+        for predictors, tests in study["test_rmse"].items()
+        for model, test in tests.items()
+    )
+    title = f"RMS errors in K, over {study['splits']} random 75/25 splits of 248 compounds."
+    return [title, "", table([*headers, "in 90% interval"], rows)]
+
+
+def _predictions(study: Study) -> Summary:
+    headers = ["name", "measured", "SVR", "OLS", "±", "± with C", "best", "90% interval"]
+    numbers = ("svr", "ols", "ols_half_width", "ols_half_width_with_carbon", "best")
+    rows = (
+        [
+            row["name"],
+            row["measured"] and round(row["measured"]),
+            *(round(row[name]) for name in numbers),
+            "{:.0f} to {:.0f}".format(*row["best_interval"]),
+            row["extrapolation"] or "",
+        ]
+        for row in study["predictions"]
+    )
+    return [
+        "Nitrides and group 14, in K. The OLS has the stepwise predictors.",
+        f"Its 95% confidence interval is repeated with C added at {study['carbon_label']:.0f} K.",
+        "",
+        table([*headers, "extrapolation"], rows),
+    ]
+
+
+def _kriging(kriging: Study, paper: Study) -> Summary:
+    names = ("target", "predictors", "acquisition", "highest")
+    rows = (
+        [
+            *(each[name] for name in names),
+            *(round(each[name], 2) for name in ("mean_observations", "standard_error")),
+        ]
+        for each in (kriging, *kriging["other_searches"])
+    )
+    return [
+        f"Kriging: observations until the highest is found, the {kriging['start']} random ones "
+        f"included, over {kriging['trials']} trials.",
+        f"The paper needs {paper['mean_observations']}; "
+        f"random picks need {kriging['random_mean_observations']:.1f}.",
+        "",
+        table([*names, "mean", "±"], rows),
+    ]
