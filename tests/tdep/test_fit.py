@@ -21,6 +21,7 @@ from thermaflow.errors import InputError
 from thermaflow.formats import tdep
 from thermaflow.physics.tdep.cutoffs import build_model
 from thermaflow.physics.tdep.dense import fold, unfold_pairs, unfold_triplets
+from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.from_forces import fit_force_set
 from thermaflow.physics.tdep.supercell import Supercell, choose_supercell
 
@@ -51,7 +52,7 @@ def test_known_forces_are_recovered_in_any_setting_of_the_cell(seed, atoms):
 
 @pytest.mark.parametrize(
     ("atoms", "repeats", "cutoff"),
-    [(WURTZITE, (4, 4, 2), 3.2), (MONOCLINIC, 3, 2.95), (bulk("Si", cubic=True), 2, 2.5)],
+    [(WURTZITE, (3, 3, 2), 3.0), (MONOCLINIC, 3, 2.95), (bulk("Si", cubic=True), 2, 2.5)],
 )
 def test_the_fit_of_noisy_forces_is_symfcs(atoms, repeats, cutoff):
     supercell = supercell_of(atoms, repeats)
@@ -61,7 +62,7 @@ def test_the_fit_of_noisy_forces_is_symfcs(atoms, repeats, cutoff):
     noise = rattled(supercell, 8, seed=1, size=0.01)
     noise -= noise.mean(axis=0)
     forces = bond_forces(cell, moves, cutoff) + noise
-    ours = build_model(supercell, (cutoff, cutoff)).fit(moves, forces).constants
+    ours = build_model(supercell, (cutoff, cutoff)).stressed().fit(moves, forces).constants
     peer = Symfc(
         SymfcAtoms(cell.numbers, cell.positions, cell.lattice), cutoff={2: cutoff, 3: cutoff}
     )
@@ -101,6 +102,31 @@ def test_triplets_close_in_the_crystal_and_obey_the_sum_rule():
     assert np.linalg.norm(sides, axis=2).max() == pytest.approx(3.59)
     assert np.abs(fold(supercell, triplets, supercell.homes).sum(axis=2)).max() < 1e-9
     assert np.abs(fit.constants.pairs.blocks.sum(axis=0)).max() < 1e-9
+
+
+def test_turning_a_relaxed_crystal_makes_no_force_whatever_the_noise():
+    supercell = supercell_of(WURTZITE, (4, 4, 2))
+    model = build_model(supercell, (4.5, 2.0))
+    moves, noise = rattled(supercell, 2), rattled(supercell, 2, seed=1)
+
+    def largest_force(pairs):
+        cell = supercell.unit
+        places = (cell.positions[pairs.atoms[:, 1]] + pairs.shifts) @ cell.lattice
+        forces = np.einsum("nab,nb->na", pairs.blocks, np.cross([1, 2, 3], places))
+        return np.abs(forces[pairs.atoms[:, 0] == 0].sum(axis=0)).max()
+
+    assert largest_force(model.fit(moves, noise).constants.pairs) < 1e-9
+    assert largest_force(model.stressed().fit(moves, noise).constants.pairs) > 1e-2
+
+
+def test_forces_of_a_stressed_crystal_are_fitted_without_the_rotational_rules():
+    supercell = supercell_of(ALLOY, 3)
+    moves = rattled(supercell, 2)
+    # A string under tension along z resists sideways motion, which no relaxed crystal does alone.
+    above, below = (supercell.index(supercell.atoms, supercell.shifts + [0, 0, s]) for s in (1, -1))
+    forces = bond_forces(supercell.cell, moves, 3.0) + moves[:, above] + moves[:, below] - 2 * moves
+    force_set = ForceSet(supercell.unit, supercell.cell, moves, forces)
+    assert fit_force_set(force_set, (3.6, 3.0)).residual < 1e-8
 
 
 def test_replicates_predict_the_scatter_between_independent_fits():

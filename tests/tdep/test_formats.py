@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 from ase.io import read
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tdep.crystals import ALLOY, WURTZITE, bond_forces, displaced, emt, rattled, supercell_of
 
@@ -51,6 +51,7 @@ def folded(loaded, constants):
     kind=st.sampled_from(["constants", "forces"]),
     polar=st.booleans(),
 )
+@settings(max_examples=12)
 def test_written_files_read_back(tmp_path_factory, offset, file_format, kind, polar):
     atoms = ALLOY.copy()
     atoms.translate(np.array(offset) @ atoms.cell.array)

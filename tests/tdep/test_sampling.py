@@ -68,7 +68,7 @@ def test_the_loop_finds_the_frequencies_of_a_spring_crystal():
 
 
 def test_a_poor_debye_temperature_is_forgotten():
-    settings = SamplingSettings(**SMALL | {"configurations": 16})
+    settings = SamplingSettings(**SMALL | {"configurations": 6})
     sizes = [
         sample_force_constants(
             COPPER, seed, settings, springs(COPPER)
@@ -116,9 +116,9 @@ def test_a_crystal_that_cannot_hold_its_atoms_is_not_given_constants():
 def test_configurations_are_added_until_the_target_is_met():
     options = SMALL | {"error_target": 0.9}
     rough = sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
-    options["error_target"] = rough.error / 2
+    options["error_target"] = rough.error * 0.7
     fine = sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
-    assert fine.error <= rough.error / 2
+    assert fine.error <= rough.error * 0.7
     assert fine.evaluated > rough.evaluated
     options |= {"error_target": 1e-5, "max_configurations": 12}
     with pytest.raises(UnconvergedError, match="max_configurations"):

@@ -73,9 +73,14 @@ class Basis:
                 terms.append((columns, others[members], weights.reshape(3 * count, -1)))
         return supercell.index(sites[:, :1], sites[:, None, 1:] + supercell.cell_shifts), terms
 
-    def constraints(self) -> np.ndarray:
-        """Orthonormal rows that every allowed set of parameters is perpendicular to."""
+    def constraints(self, relaxed: bool = False) -> np.ndarray:
+        """Orthonormal rows that every allowed set of parameters is perpendicular to.
+
+        The pairs of a `relaxed` crystal, free of forces and shear stress, obey further rules.
+        """
         matrix = self._sum_rule()
+        if relaxed and self.order == 2:
+            matrix = np.vstack([matrix, self._rotation_rules()])
         values, vectors = np.linalg.eigh(matrix @ matrix.T)
         independent = values > 1e-8
         return (vectors[:, independent] / np.sqrt(values[independent])).T @ matrix
@@ -90,6 +95,23 @@ class Basis:
         rules = heads[firsts].positions()
         ours = Clusters(self.clusters.atoms[:, :-1], self.clusters.shifts[:, :-1])
         return self._sums(np.array([rules.get(key, -1) for key in ours.table().tolist()], int))
+
+    def _rotation_rules(self) -> np.ndarray:
+        """Turning the crystal costs nothing: the conditions of Born and Huang, and of Huang.
+
+        Without them, noise in far pairs makes the longest waves of a soft crystal imaginary.
+        """
+        unit = self._supercell.unit
+        bonds = self.clusters.sides(unit)[:, 0] / self.cutoff
+        homes = np.eye(len(unit.numbers))[self.clusters.atoms[:, 0]]
+        first = np.zeros((len(unit.numbers), 3, 3, 3, self.size))
+        second = np.zeros((3, 3, 3, 3, self.size))
+        for orbit, columns in zip(self._orbits, self._columns, strict=True):
+            tensors, r = orbit.tensors.reshape(len(orbit.members), 3, 3, -1), bonds[orbit.members]
+            first[..., columns] = np.einsum("nh,nabk,nc->habck", homes[orbit.members], tensors, r)
+            second[..., columns] = np.einsum("nabk,nc,nd->abcdk", tensors, r, r)
+        rules = [first - first.swapaxes(2, 3), second - second.transpose(2, 3, 0, 1, 4)]
+        return np.vstack([rule.reshape(-1, self.size) for rule in rules])
 
     def _sums(self, labels: np.ndarray) -> np.ndarray:
         """Rows that add up the tensors of the clusters with each label; −1 leaves one out."""

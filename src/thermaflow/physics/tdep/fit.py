@@ -47,13 +47,16 @@ class ForceModel:
         triplets: Basis,
         group: SpaceGroup,
         born: BornCharges | None = None,
+        relaxed: bool = True,
     ) -> None:
+        """`relaxed` adds the rotational rules, unless the dipole part has its share in them."""
         self.supercell, self.pairs, self.triplets, self.born = supercell, pairs, triplets, born
-        self._group = group
+        self._group, self._relaxed = group, relaxed and born is None
         # F₀ keeps a force on the ideal sites from leaking into the third order.
         self._bases = [Basis(supercell, group, 1, 0), pairs, triplets]
         self._edges = np.cumsum([0, *(basis.size for basis in self._bases)])
-        self._constraints = linalg.block_diag(*(basis.constraints() for basis in self._bases))
+        rules = [basis.constraints(self._relaxed) for basis in self._bases]
+        self._constraints = linalg.block_diag(*rules)
         self.parameters = int(self._edges[-1]) - len(self._constraints)
         self.dipoles = None  # (3 × atoms, 3 × atoms), eV/Å²
         if born is not None:
@@ -65,7 +68,13 @@ class ForceModel:
     def harmonic(self) -> "ForceModel":
         """The same model without the third order."""
         none = Basis(self.supercell, self._group, 3, 0)
-        return ForceModel(self.supercell, self.pairs, none, self._group, self.born)
+        return ForceModel(self.supercell, self.pairs, none, self._group, self.born, self._relaxed)
+
+    def stressed(self) -> "ForceModel":
+        """The same model without the rules that only a relaxed crystal obeys."""
+        if not self._relaxed:
+            return self
+        return ForceModel(self.supercell, self.pairs, self.triplets, self._group, relaxed=False)
 
     def samples_needed(self, equations_per_parameter: float) -> int:
         """How many configurations, or ± pairs of them, give that many equations."""

@@ -13,6 +13,8 @@ from thermaflow.physics.tdep.supercell import Supercell
 EQUATIONS_PER_PARAMETER = 2
 # Forces that belong to other displacements leave about 1; very anharmonic crystals, 0.6.
 MISMATCH_RESIDUAL = 0.85
+# If the rotational rules raise the residual by this factor, the crystal was not relaxed.
+STRESS_EVIDENCE = 1.01
 
 
 def fit_force_set(
@@ -41,6 +43,10 @@ def fit_force_set(
             f"{model.triplets.cutoff:.2f} Å need {needed}; add some, or use smaller cutoffs"
         )
     fit = model.fit(displacements, forces)
+    if (stressed := model.stressed()).parameters > model.parameters:
+        freer = stressed.fit(displacements, forces)
+        if fit.residual > STRESS_EVIDENCE * freer.residual:
+            fit = freer
     if fit.residuals.max() > MISMATCH_RESIDUAL:
         raise InputError(
             f"the forces of configuration {fit.residuals.argmax() + 1} do not match its "

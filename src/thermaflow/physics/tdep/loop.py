@@ -17,7 +17,7 @@ from thermaflow.physics.tdep.fit import Fit, ForceModel
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.supercell import Supercell, choose_supercell
+from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.records import Evaluation
 
@@ -26,6 +26,7 @@ Evaluate = Callable[[list[Atoms]], list[Evaluation]]
 # The samples are self-consistent once their mean squares are this near to those of their fit.
 CONSISTENCY = 0.06
 MAX_ROUNDS = 12
+SHORTENING = 0.8
 EQUATIONS_PER_PARAMETER = 3
 # Forces this many times the median of their batch come from a hole in the potential.
 OUTLIER_FORCES = 4.0
@@ -87,33 +88,39 @@ class _Loop:
         self.evaluated = self.rejected = 0
 
     def run(self, debye_temperature: float | None) -> SampledConstants:
-        settings, model = self.settings, self.model
+        settings = self.settings
         wanted = max(
             math.ceil(settings.configurations / len(self.signs)),
-            model.samples_needed(EQUATIONS_PER_PARAMETER),
+            self.model.samples_needed(EQUATIONS_PER_PARAMETER),
         )
         springs = self.sampler.debye_springs(debye_temperature)
         samples: list[_Sample] = []
         amplitudes = self.sampler.amplitudes(springs)
         if settings.self_consistent:
             samples, amplitudes = self._settle(amplitudes)
-        was_unstable = False
+        doubled = False
+        may_shorten = settings.cutoffs is None and debye_temperature is not None
         while True:
             samples, amplitudes = self._grow(samples, amplitudes, wanted)
-            fit = model.fit(*_stack(samples))
+            fit = self.model.fit(*_stack(samples))
             try:
-                require_stable(model.supercell.unit, fit.constants.pairs, model.born)
+                require_stable(fit.constants.cell, fit.constants.pairs, fit.constants.born)
                 error = configuration_error(fit, settings.temperature)
             except UnstableError:
-                # Noise can tip a soft mode over, so it gets one more chance.
-                if was_unstable or settings.error_target is None or self._room() < len(samples):
+                if not doubled and settings.error_target and self._room() >= len(samples):
+                    doubled, wanted = True, 2 * len(samples)  # noise can tip a soft mode over
+                elif may_shorten and self.sampler.is_stable(self._dense(fit.constants.pairs)):
+                    # Neither a strain nor a wave that fits the supercell is unstable, so the
+                    # fault lies in how the farthest pairs interpolate between those.
+                    may_shorten = False
+                    self._shorten_pairs()
+                else:
                     raise
-                was_unstable, wanted = True, 2 * len(samples)
             else:
                 if settings.error_target is None or error <= settings.error_target:
                     break
                 wanted = len(samples) + self._more(len(samples), error, settings.error_target)
-        supercell = model.supercell
+        supercell = self.model.supercell
         force_set = ForceSet(supercell.unit, supercell.cell, *_stack(samples), settings.temperature)
         return SampledConstants(fit, force_set, error, self.evaluated, self.rejected)
 
@@ -152,6 +159,13 @@ class _Loop:
             samples = samples + self._batch(amplitudes, count)
             amplitudes = self.sampler.amplitudes(self._dense(self._fit_pairs(samples)))
         return samples, amplitudes
+
+    def _shorten_pairs(self) -> None:
+        model = self.model
+        third = model.triplets.cutoff + SITE_TOLERANCE
+        cutoffs = (max(SHORTENING * model.pairs.cutoff, third), third)
+        self.model = build_model(model.supercell, cutoffs, model.born)
+        self.harmonic = self.model.harmonic()
 
     def _fit_pairs(self, samples: list[_Sample]) -> Pairs:
         return self.harmonic.fit(*_stack(samples)).constants.pairs

@@ -76,6 +76,10 @@ class Sampler:
             ]
         )
 
+    def is_stable(self, constants: np.ndarray) -> bool:
+        """Whether every wave that fits in the supercell has a real frequency."""
+        return bool(np.linalg.eigvalsh(constants)[0] > -1e-6)
+
     def require_solid(self, amplitudes: np.ndarray) -> None:
         """Raise `UnstableError` if the atoms move too far for the crystal to hold."""
         ratio = np.sqrt(self.spread(amplitudes)[0].mean()) / self._bonds.mean()
