@@ -2,19 +2,18 @@
 
 import math
 import os
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from thermaflow.errors import InputError, UnconvergedError
+from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import Cell, ForceConstants
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix, require_real
 from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.phonons.solver import crystal, spectra
+from thermaflow.physics.phonons.solver.extrapolation import step_error, step_from
 from thermaflow.physics.phonons.solver.mesh import build_mesh
 from thermaflow.physics.phonons.solver.modes import find_modes
 from thermaflow.physics.phonons.solver.settings import SolverSettings
@@ -24,8 +23,10 @@ from thermaflow.physics.phonons.solver.tables import arrange_couplings
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
 MOST_ATOMS = 80
+# Of the solutions that serve only to estimate the mesh error.
 MESH_ERROR_TOLERANCE = 0.02
-MESH_ERROR_MARGIN = 1.25
+# Extrapolation about doubles the sampling error.
+TIGHTER_FOR_EXTRAPOLATION = 0.6
 GIGABYTE = 1e9
 MOST_KEPT_BYTES = 4 * GIGABYTE
 
@@ -39,7 +40,8 @@ class Conductivity:
     kappa_single_mode: np.ndarray
     kappa_coherent: np.ndarray
     kappa_tensor: np.ndarray  # (temperatures, 3, 3), in the axes of the given cell
-    sampling_error: np.ndarray  # 95% half-width about the sum of every triplet on this mesh
+    kappa_on_mesh: np.ndarray  # `kappa` before any extrapolation
+    sampling_error: np.ndarray  # 95% half-width about the sum of every triplet
     mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
     mesh: tuple[int, int, int]
     _solution: Solution = field(repr=False)
@@ -62,6 +64,9 @@ def solve_conductivity(
     like: Conductivity | None = None,
 ) -> Conductivity:
     """Solve the phonon Boltzmann equation.
+
+    A mesh in the settings gives the result on that mesh. Without one, the result is extrapolated
+    from the default mesh to an endless one.
 
     `like` is an earlier result for the same cell and settings. Its sample of triplets is used
     again, so that the two results differ only through their force constants.
@@ -88,24 +93,35 @@ def solve_conductivity(
         require_real(modes.frequencies, mesh.wavevectors, given.lattice)
         return solve_on_mesh(couplings, modes, variances, settings, memory, draws)
 
+    extrapolate = settings.mesh is None
+    if extrapolate:
+        settings = replace(settings, tolerance=settings.tolerance * TIGHTER_FOR_EXTRAPOLATION)
+    rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
     # The solver has its own threads; a second pool inside BLAS would only fight them.
     with threadpool_limits(1, user_api="blas"):
-        solution = solve(divisions, settings, like and like._solution.draws)
-        mesh_error = np.zeros(len(settings.temperatures))
+        fine = solve(divisions, settings, like and like._solution.draws)
+        tensor, single_mode, sampling_error = fine.tensor, fine.single_mode, fine.sampling_error
+        mesh_error = np.zeros(len(tensor))
+        if extrapolate or estimate_mesh_error:
+            half = step_from(fine, divisions, 2, settings if extrapolate else rough, solve)
         if estimate_mesh_error:
-            rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
-            mesh_error = _mesh_error(solution.kappa, divisions, lambda n: solve(n, rough).kappa)
+            mesh_error = step_error(fine, half, step_from(fine, divisions, 3, rough, solve))
+            mesh_error += 0 if extrapolate else np.abs(half.kappa)
+        if extrapolate:
+            tensor, single_mode = tensor + half.tensor, single_mode + half.single_mode
+            sampling_error = half.sampling_error
     return Conductivity(
-        np.array(settings.temperatures),
-        solution.kappa,
-        solution.single_mode,
-        solution.coherent,
-        solution.tensor,
-        solution.sampling_error,
-        mesh_error,
-        tuple(divisions.tolist()),
-        solution,
-        matrix,
+        temperatures=np.array(settings.temperatures),
+        kappa=tensor.trace(0, 1, 2) / 3,
+        kappa_single_mode=single_mode,
+        kappa_coherent=fine.coherent,
+        kappa_tensor=tensor,
+        kappa_on_mesh=fine.kappa,
+        sampling_error=sampling_error,
+        mesh_error=mesh_error,
+        mesh=tuple(divisions.tolist()),
+        _solution=fine,
+        _matrix=matrix,
     )
 
 
@@ -125,24 +141,6 @@ def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
     divisions = np.exp(logs - logs.mean()) * points ** (1 / 3)
     # Odd divisions stay off the faces of the zone, where bands stick together.
     return tuple(np.maximum(divisions // 2 * 2 + 1, 3).astype(int).tolist())
-
-
-def _mesh_error(
-    kappa: np.ndarray, divisions: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """The distance to an endless mesh, if κ converges as 1/divisions.
-
-    That is the slow part: the heat of the long waves in the box around Γ. Two coarser meshes are
-    tried, since one may agree by chance. Where they give nothing, the error is all of κ.
-    """
-    errors = []
-    for coarsening in (2, 3):
-        coarse = np.maximum(np.rint(divisions / coarsening), 1).astype(int)
-        if coarse.max() >= 3:
-            ratio = np.mean((divisions / coarse)[divisions > 1])
-            with suppress(UnconvergedError):
-                errors.append(MESH_ERROR_MARGIN * np.abs(kappa - solve(coarse)) / (ratio - 1))
-    return np.max(errors, axis=0) if errors else kappa
 
 
 def _check_constants(constants: ForceConstants) -> None:

@@ -39,8 +39,8 @@ class Equation:
     def single_mode(self) -> np.ndarray:
         return self.lifetimes[..., None] * self.drive
 
-    def iterate(self, start: np.ndarray | None = None) -> np.ndarray:
-        """f by conjugate gradients, preconditioned with the lifetimes.
+    def iterate(self, start: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """f and the residual √C v − Ωf, by conjugate gradients preconditioned with the lifetimes.
 
         Ω is symmetric and positive, so this converges where plain iteration diverges: in pure,
         stiff or cold crystals, whose collisions mostly conserve momentum.
@@ -58,7 +58,7 @@ class Equation:
             scale = np.maximum(kappa.diagonal(0, 1, 2), 1e-4 * _trace(kappa)[:, None])
             active = np.any(slowness * remainder.diagonal(0, 1, 2) > ITERATION_TOLERANCE * scale, 1)
             if not active.any():
-                return departure
+                return departure, residual
             current = _trace(remainder)
             direction = relaxing + (active * _ratio(current, previous))[:, None] * direction
             applied = self._apply(direction)

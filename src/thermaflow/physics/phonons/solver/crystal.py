@@ -11,8 +11,8 @@ from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import reciprocal_basis, reduced_basis
 
 POSITION_TOLERANCE = 1e-3  # Å
-# Of the largest squared frequency. Constants that break a symmetry by more do not have it.
-SPECTRUM_TOLERANCE = 1e-3
+# Of the largest dynamical-matrix element. Constants that break a symmetry by more do not have it.
+SYMMETRY_TOLERANCE = 1e-3
 GENERAL_POINT = np.array([[0.137, 0.291, 0.413]])
 
 
@@ -62,7 +62,7 @@ def to_primitive(constants: ForceConstants) -> ForceConstants:
         DynamicalMatrix(c.cell, c.pairs, c.born).frequencies(point)[0] ** 2
         for c in (reduced, constants)
     )
-    if np.abs(few[:, None] - many).min(axis=1).max() <= SPECTRUM_TOLERANCE * many.max():
+    if np.abs(few[:, None] - many).min(axis=1).max() <= SYMMETRY_TOLERANCE * many.max():
         return reduced
     return _recast(constants, *_in_lattice(cell, cell.lattice))
 
@@ -86,12 +86,21 @@ def operations_of(matrix: DynamicalMatrix) -> Operations:
     Constants from a lopsided supercell or a magnetic state have fewer than their cell.
     """
     group = space_group(matrix.cell)
-    point = GENERAL_POINT @ reciprocal_basis(matrix.cell.lattice)
-    squares = matrix.frequencies(np.vstack([point, group.on_wavevectors @ point[0]])) ** 2
-    change = np.abs(squares[1:] - squares[0]).max(axis=1) / squares.max()
-    tolerance = SPECTRUM_TOLERANCE
+    point = GENERAL_POINT[0] @ reciprocal_basis(matrix.cell.lattice)
+    images = group.on_wavevectors @ point
+    matrices = matrix.matrices(np.vstack([point, images]))[:, 0]
+    moves = np.einsum(
+        "oab,oij,oa->obiaj",
+        np.eye(len(matrix.masses))[group.targets],
+        group.rotations,
+        np.exp(-1j * np.vecdot(group.shifts, images[:, None])),
+    ).reshape(matrices[1:].shape)
+    change = np.abs(moves @ matrices[0] @ moves.conj().mT - matrices[1:]).max(axis=(1, 2))
+    change /= np.abs(matrices[0]).max()
+    tolerance = SYMMETRY_TOLERANCE
+    change[change < 1e-9] = 0
     while not _is_closed(group.rotations[change <= tolerance]):
-        tolerance /= 2
+        tolerance = change[change <= tolerance].max() / 2
     group = group.subset(np.tile(np.flatnonzero(change <= tolerance), 2))
     group = replace(group, signs=np.repeat([1.0, -1.0], len(group.signs) // 2))
     on_lattice = matrix.cell.lattice @ group.on_wavevectors @ np.linalg.inv(matrix.cell.lattice)

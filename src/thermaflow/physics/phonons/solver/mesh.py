@@ -51,7 +51,9 @@ def build_mesh(lattice: np.ndarray, operations: Operations, period: np.ndarray) 
     turns = steps @ operations.on_wavevectors.mT @ np.linalg.inv(steps)
     fits = np.abs(turns - np.rint(turns)).max(axis=(1, 2)) < 1e-4
     turns = np.rint(turns[fits]).astype(np.int64)
-    addresses = np.ascontiguousarray(np.indices(divisions, dtype=np.int32).reshape(3, -1).T)
+    addresses = np.ascontiguousarray(
+        np.indices(divisions.tolist(), dtype=np.int32).reshape(3, -1).T
+    )
     leader, operation, fixes = _find_stars(addresses, divisions, turns)
     leaders = np.flatnonzero(leader == np.arange(len(leader)))
     wavevectors = shortest_images(addresses[leaders] @ steps, reciprocal_basis(lattice))

@@ -16,7 +16,7 @@ class SolverSettings:
     """Settings of `solve_conductivity`.
 
     mesh: divisions of the reciprocal vectors of the given cell, centred on Γ. N means N×N×N
-        whatever the cell's shape; None picks a mesh of even density (see `default_mesh`).
+        whatever the cell's shape; None picks a mesh and extrapolates from it to an endless one.
     temperatures: in K.
     solver: "iterative" solves the Boltzmann equation; "rta" stops at single-mode relaxation.
     smearing: standard deviation of one Gaussian in THz; None fits each process its own width.
@@ -53,7 +53,7 @@ class SolverSettings:
                 raise InputError(f"{name} must be a positive number of {unit}, not {value!r}")
         if not (_is_number(self.tolerance) and 0 <= self.tolerance < 1):
             raise InputError(
-                f"tolerance must be a fraction from 0 to below 1 (0.01 is 1%), not {self.tolerance!r}"
+                f"tolerance must be from 0 to below 1 (0.01 is 1%), not {self.tolerance!r}"
             )
         if not (_is_number(self.seed, Integral) and self.seed >= 0):
             raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}")

@@ -24,6 +24,8 @@ DEVIATIONS = 3.0
 BIAS_DOUBT = 0.25
 # A sample that has to grow aims this far inside the tolerance, so that once is enough.
 AIM = 0.7
+# In kT. Most heat is carried near 4 kT, so a mesh that starts above this misses it.
+HIGHEST_LOWEST_ENERGY = 8.0
 # Of κ. See `_Problem.iterative`.
 LARGEST_IMBALANCE = 0.25
 # Of Σ C v². Modes that never scatter are left out if together they are no more than this.
@@ -53,6 +55,8 @@ class _Estimate:
     """A conductivity from the present sample. Errors are relative, (shells, temperatures)."""
 
     departure: np.ndarray
+    # Adding the residual of the iteration to the drive leaves κ an error of second order in it.
+    drive: np.ndarray
     raw: np.ndarray  # (temperatures, 3, 3), before the bias is taken off
     variance: np.ndarray
     bias: np.ndarray
@@ -68,7 +72,7 @@ class _Estimate:
     @property
     def half_width(self) -> np.ndarray:
         doubt = BIAS_DOUBT * self.bias.sum(axis=0)
-        return self.kappa * np.hypot(1.96 * np.sqrt(self.variance.sum(axis=0)), doubt)
+        return self.kappa * (1.96 * np.sqrt(self.variance.sum(axis=0)) + doubt)
 
     def loads(self, tolerance: float) -> np.ndarray:
         """(shells,), which sum to 1 or less when the tolerance is met at every temperature."""
@@ -87,6 +91,7 @@ def solve_on_mesh(
     draws: np.ndarray | None = None,
 ) -> Solution:
     """`memory` is the bytes for keeping processes. With `draws`, the sample is fixed."""
+    _require_thermal_phonons(modes, min(settings.temperatures))
     sample = Sample(modes.mesh, settings.seed)
     if draws is not None:
         sample.grow(draws)
@@ -125,6 +130,15 @@ def solve_on_mesh(
             if grew(final):
                 continue
         return problem.solution(single, final)
+
+
+def _require_thermal_phonons(modes: Modes, temperature: float) -> None:
+    energies = modes.reduced_energies(np.array([temperature]))[modes.alive]
+    if not energies.size or energies.min() > HIGHEST_LOWEST_ENERGY:
+        raise UnconvergedError(
+            f"at {temperature:g} K the heat is in waves longer than this mesh holds;"
+            " use a finer mesh or a higher temperature"
+        )
 
 
 class _Problem:
@@ -166,7 +180,7 @@ class _Problem:
 
     def single_mode(self) -> _Estimate:
         equation = self._equation(self._rates)
-        return self._estimate(equation, equation.single_mode(), coupled=False)
+        return self._estimate(equation, equation.single_mode(), None)
 
     def iterative(self, start: np.ndarray | None) -> _Estimate:
         """With the balanced rates on its diagonal, Ω is positive and conserves momentum.
@@ -177,20 +191,20 @@ class _Problem:
         if self._gaussian:
             equation = self._equation(self._rates)
             with suppress(UnconvergedError):
-                start = equation.iterate(start)
+                start, residual = equation.iterate(start)
                 imbalance = self._rates - self._balanced - self._other_rates
                 effect = equation.tensor(start, imbalance[..., None] * start).trace(0, 1, 2)
                 kappa = equation.tensor(self._drive, start).trace(0, 1, 2)
                 if np.all(np.abs(effect) <= LARGEST_IMBALANCE * kappa):
-                    return self._estimate(equation, start, coupled=True)
+                    return self._estimate(equation, start, residual)
             start = None
         equation = self._equation(self._balanced + self._other_rates)
-        return self._estimate(equation, equation.iterate(start), coupled=True)
+        return self._estimate(equation, *equation.iterate(start))
 
     def solution(self, single: _Estimate, final: _Estimate) -> Solution:
         lifetimes = _inverse(self._rates)
         parts = (
-            np.sum(self._drive * final.departure, axis=3) * self._modes.mesh.weights[:, None, None]
+            np.sum(final.drive * final.departure, axis=3) * self._modes.mesh.weights[:, None, None]
         )
         parts += self._crossing.trace(0, 2, 3)[..., None] * self._capacities * lifetimes
         return Solution(
@@ -209,19 +223,21 @@ class _Problem:
             self._scattering, self._drive, _inverse(diagonal), diagonal - self._balanced
         )
 
-    def _estimate(self, equation: Equation, departure: np.ndarray, coupled: bool) -> _Estimate:
+    def _estimate(
+        self, equation: Equation, departure: np.ndarray, residual: np.ndarray | None
+    ) -> _Estimate:
+        """The `residual` is None for single modes."""
+        drive = self._drive if residual is None else self._drive + residual
         crossing = np.tensordot(
             self._capacities * _inverse(self._rates), self._crossing, ([0, 1], [0, 1])
         )
-        raw = equation.tensor(self._drive, departure) + self._modes.mesh.operations.average(
-            crossing
-        )
+        raw = equation.tensor(drive, departure) + self._modes.mesh.operations.average(crossing)
         sample = self._scattering.sample
         if sample.complete:
-            return _Estimate(departure, raw, *np.zeros((2, len(sample.draws), len(raw))))
-        variance, bias = self._scattering.noise(departure, equation.lifetimes, coupled)
+            return _Estimate(departure, drive, raw, *np.zeros((2, len(sample.draws), len(raw))))
+        variance, bias = self._scattering.noise(departure, equation.lifetimes, residual is not None)
         trace = np.maximum(raw.trace(0, 1, 2), 1e-100)
-        return _Estimate(departure, raw, variance / trace**2, bias / trace)
+        return _Estimate(departure, drive, raw, variance / trace**2, bias / trace)
 
 
 def _inverse(rates: np.ndarray) -> np.ndarray:

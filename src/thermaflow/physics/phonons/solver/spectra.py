@@ -1,10 +1,10 @@
 """Curves for a report, as plain lists whose size does not grow with the mesh."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import reciprocal_basis
 from thermaflow.physics.phonons.solver.deltas import Widths, choose_widths
@@ -20,17 +20,18 @@ def dispersion(matrix: DynamicalMatrix) -> dict[str, Any]:
     from ase.cell import Cell as Lattice
     from ase.dft.kpoints import parse_path_string
 
-    cell: Cell = matrix.cell
+    cell = matrix.cell
     path = Lattice(cell.lattice).bandpath(npoints=0)
     reciprocal = reciprocal_basis(cell.lattice)
     runs = parse_path_string(path.path)
     corners = [np.array([path.special_points[name] for name in run]) @ reciprocal for run in runs]
     length = sum(np.linalg.norm(np.diff(run, axis=0), axis=1).sum() for run in corners)
-    wavevectors, distances, labels, ticks = [], [], [], [0.0]
+    wavevectors, distances, ticks = [], [], [0.0]
+    labels: list[str] = []
     for names, run in zip(runs, corners, strict=True):
         names = ["Γ" if name == "G" else name for name in names]
         labels[-1:] = ["|".join([*labels[-1:], names[0]]), *names[1:]]
-        for start, end in zip(run[:-1], run[1:], strict=True):
+        for start, end in pairwise(run):
             size = float(np.linalg.norm(end - start))
             # Just inside the ends, so that a polar crystal keeps its LO branch at Γ.
             steps = np.linspace(1e-4, 1 - 1e-4, 2 + int(CURVE_POINTS * size / length))
