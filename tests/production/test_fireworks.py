@@ -19,6 +19,7 @@ FILES = ["--launchpad", "launchpad.yaml", "--store", "store.yaml"]
 RAPIDFIRE = ["rlaunch", "-l", "launchpad.yaml", "-w", "worker.yaml", "rapidfire", "--sleep", "1"]
 ONE_METAL = {"materials": ["fcc:Al"], "engine": "emt", "properties": ["bulk_modulus"]}
 REGRESSION = {"target": "bulk_modulus", "predictors": ["cohesive_energy", "volume_per_atom"]}
+KRIGING = {"method": "kriging", "target": "bulk_modulus", "start": 4, "budget": 7}
 
 
 def alloy_campaign(folder, engine, learning=REGRESSION):
@@ -117,8 +118,8 @@ def run_two_workers(folder):
 @pytest.mark.mongodb
 @pytest.mark.parametrize(
     "learning",
-    [REGRESSION, {"method": "kriging", "target": "bulk_modulus", "start": 4, "budget": 7}],
-    ids=["regression", "kriging"],
+    [REGRESSION, KRIGING, KRIGING | {"method": "discovery", "predictors": ["composition"]}],
+    ids=["regression", "kriging", "discovery"],
 )
 def test_two_real_workers_give_the_local_results(cluster, tmp_path, learning):
     alloy_campaign(tmp_path, "fakes.Troublesome", learning)
