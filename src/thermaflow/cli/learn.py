@@ -66,6 +66,11 @@ def run(args: argparse.Namespace) -> int:
     table = read_table_argument(args, args.model)
     from thermaflow.learning.study import run_study
 
+    if args.model == "forest" and len(table.data.labelled):
+        from thermaflow.learning.forests.selection import ForestSearch
+
+        size = ForestSearch().size(len(table.data.labelled), len(table.data.predictors))
+        note(f"Each split, and then the whole table, has a search of {size}.")
     study = run_study(table.data, args.model, args.level, args.splits)
     section = {**study, "name": study["target"], "summary": study_summary(study)}
     show_study({**study, "notes": table.notes}, [section], args)

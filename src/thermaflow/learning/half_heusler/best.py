@@ -6,40 +6,71 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermaflow.learning.base import Regressor
+from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds
 from thermaflow.learning.gaussian_process import GaussianProcess
 from thermaflow.learning.half_heusler.candidates import Sites, canonical
-from thermaflow.learning.half_heusler.features import element_values
+from thermaflow.learning.half_heusler.features import element_values, tabulated_features
 
-COMPUTED = (
-    *("volume_per_atom", "density", "bulk_modulus_hill", "shear_modulus"),
-    *("debye_temperature_voigt", "kappa_slack"),
+# The fields of a row that it takes. Conductivity goes roughly as a power of each.
+ELASTIC = (
+    "volume_per_atom",
+    "bulk_modulus_hill",
+    "shear_modulus",
+    "debye_temperature_voigt",
+    "kappa_slack",
 )
+SITES = ("4a", "4c", "4b")
+# Two sites, and their distance in lattice constants.
+BONDS = ((0, 1, 3**0.5 / 4), (2, 1, 3**0.5 / 4), (0, 2, 0.5))
 
 
 def site_features(
     sites: Sites, row: Mapping[str, float], computed_kappa: float | None = None
 ) -> dict[str, float]:
-    features = {f"log_{name}": math.log(row[name]) for name in COMPUTED}
-    for site, symbol in zip(("4a", "4c", "4b"), canonical(sites), strict=True):
-        mass, _, radius = element_values(symbol)
-        features |= {f"log_mass_{site}": math.log(mass), f"radius_{site}": radius}
+    """The less electronegative of the outer elements counts as 4a."""
+    masses, allens, radii = zip(*map(element_values, canonical(sites)), strict=True)
+    features = {f"log_{name}": math.log(row[name]) for name in ELASTIC}
+    for site, mass, allen in zip(SITES, masses, allens, strict=True):
+        features |= {f"log_mass_{site}": math.log(mass), f"allen_{site}": allen}
+    # An atom that is small for its cage rattles, and scatters the phonons that carry heat.
+    lattice = (12 * row["volume_per_atom"]) ** (1 / 3)
+    for one, other, distance in BONDS:
+        filled = (radii[one] + radii[other]) / (distance * lattice)
+        features[f"filling_{SITES[one]}_{SITES[other]}"] = filled
+    contrast = tabulated_features("".join(sites))
+    features |= {name: contrast[name] for name in ("mass_ratio", "mass_sigma")}
     if computed_kappa is not None:
         features["log_computed_kappa"] = math.log(computed_kappa)
     return features
 
 
 class SiteModel(Regressor):
+    """A Matérn process on ln κ, with a linear trend and a length for each of `site_features`."""
+
     def __init__(self, with_tdep: bool = False) -> None:
         self.with_tdep = with_tdep
 
     def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
-        self.process_ = GaussianProcess("matern", trend=True, relevance=1.0).fit(Z, np.log(y))
+        self.logs_, self.inputs_ = np.log(y), Z
+        self.process_ = _process().fit(Z, self.logs_)
         self.cv_residuals_ = y - y * np.exp(-self.process_.cv_residuals_)
 
     def _predict(self, Z: np.ndarray) -> np.ndarray:
         return np.exp(self.process_.predict(Z))
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        low, high = self.process_.predict_interval(self._standardised(X), level)
-        return np.exp(low), np.exp(high)
+        """The process's spread, scaled to its errors when refitted without each fold. With this
+        many lengths, the residuals of a kernel that has seen every row would be too small."""
+        Z, scores = self._standardised(X), []
+        for fold in held_out_folds(len(self.logs_)):
+            rest = (np.delete(each, fold, axis=0) for each in (self.inputs_, self.logs_))
+            process, held_out = _process().fit(*rest), self.inputs_[fold]
+            errors = self.logs_[fold] - process.predict(held_out)
+            scores += list(errors / process.predict_std(held_out, noise=True))
+        factor = conformal_quantile(np.array(scores), level)
+        centre, half_width = self.process_.predict(Z), factor * self.process_.predict_std(Z, True)
+        return np.exp(centre - half_width), np.exp(centre + half_width)
+
+
+def _process() -> GaussianProcess:
+    return GaussianProcess("matern", trend=True, relevance=1.0)

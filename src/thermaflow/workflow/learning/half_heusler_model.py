@@ -14,7 +14,7 @@ from thermaflow.formats.training_tables import read_labels
 from thermaflow.learning.active_sampling import Components, Coverage
 from thermaflow.learning.base import checked_level
 from thermaflow.learning.dataset import Dataset, Sample, build_dataset, predictor_row
-from thermaflow.learning.half_heusler.best import COMPUTED, SiteModel, site_features
+from thermaflow.learning.half_heusler.best import ELASTIC, SiteModel, site_features
 from thermaflow.learning.half_heusler.candidates import (
     CLOSED_SHELLS,
     Sites,
@@ -30,6 +30,7 @@ TEMPERATURE = 500.0  # K, of the published values
 TEMPERATURES = (300.0, 500.0, 700.0)
 PUBLISHED = f"published_{TARGET}"
 CALCULATED = f"computed_{TARGET}"
+COMPUTED = (*ELASTIC, "density")
 # The solver's other outputs would be taken for parts of the prediction.
 _SOLVED = ("kappa_single_mode", "kappa_coherent", "kappa_tensor", "kappa_error")
 

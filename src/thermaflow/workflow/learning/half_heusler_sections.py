@@ -79,7 +79,7 @@ def _scores(study: Study) -> Summary:
         "",
         "All are scored on the same test compounds. R² and RMSE are of ln κ; `low κ` is the RMSE",
         "on those of the five lowest that no model was given.",
-        f"The baseline on all 35 test compounds, as in the paper: {study['baseline_on_all_test']:.3f}.",
+        f"The baseline on all 35, as the paper scores it: {study['baseline_on_all_test']:.3f}.",
         f"Our computed κ against all the published ones: {study['spearman']['direct']:.3f}.",
         *left_out_summary(study["left_out"]),
     ]
