@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from thermaflow.learning.active_sampling import component_map
@@ -27,6 +26,7 @@ from thermaflow.workflow.learning.half_heusler_model import (
     published_rows,
     shipped_rows,
 )
+from thermaflow.workflow.learning.tasks import run_tasks
 
 PAPER: dict[str, Any] = {
     "spearman": {"baseline": 0.79, "active": 0.85, "active_tier0": 0.78},
@@ -78,12 +78,7 @@ def reproduce(
         tasks[seed, "best"] = partial(best_models, rows, split.sets_with("tier1"))
     for sampling in ("both", "kriging"):
         tasks[sampling] = partial(replay, Discovery(sampling), X, y, settings.trials)
-    done = {}
-    finished = Parallel(n_jobs=-1, return_as="generator")(delayed(t)() for t in tasks.values())
-    for key, result in zip(tasks, finished, strict=True):
-        done[key] = result
-        if on_progress is not None:
-            on_progress(len(done), len(tasks))
+    done = run_tasks(tasks, on_progress)
 
     runs = [
         _run(split, {m: done[seed, m] for m in FORESTS} | done[seed, "best"], names, y)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from pymatgen.core import Element
 from threadpoolctl import threadpool_limits
 
@@ -23,6 +22,7 @@ from thermaflow.workflow.learning.melting_model import (
     melting_dataset,
     shipped_rows,
 )
+from thermaflow.workflow.learning.tasks import run_tasks
 
 # The paper's Table 4, and its section on kriging.
 PUBLISHED: dict[str, Any] = {
@@ -61,12 +61,7 @@ def reproduce(
     tasks: dict[Any, Callable[[], Any]] = {fit: partial(score, *fit, splits) for fit in fits}
     tasks |= {search: partial(simulate, *search, trials) for search in SEARCHES}
     tasks["predictions"] = predict_nitrides_and_group_14
-    done = {}
-    finished = Parallel(n_jobs=-1, return_as="generator")(delayed(t)() for t in tasks.values())
-    for key, result in zip(tasks, finished, strict=True):
-        done[key] = result
-        if on_progress is not None:
-            on_progress(len(done), len(tasks))
+    done = run_tasks(tasks, on_progress)
 
     def figure(name: str) -> dict[str, dict[str, float]]:
         return {p: {m: done[p, m][name] for m in sorted(models)} for p, models in MODELS.items()}
