@@ -5,14 +5,14 @@
 # structure_search: {folder: structures/}
 # structure_search: {materials_project: true}    # with MP_API_KEY set
 
-properties: [bulk_modulus, cohesive_energy]
+properties: [bulk_modulus, clamped_modulus, cohesive_energy]
 
 learning:
   - {name: ols, model: ols, predictors: full, target: melting_temperature, labels: seko2014}
   - {name: pls, model: pls, predictors: full, target: melting_temperature, labels: seko2014}
   - {name: svr, model: svr, predictors: full, target: melting_temperature, labels: seko2014}
   - {name: gpr, model: gpr, predictors: full, target: melting_temperature, labels: seko2014}
-  - {name: stepwise, model: stepwise, predictors: full, target: melting_temperature, labels: seko2014}
+  - {name: stepwise, model: stepwise, predictors: clamped, target: melting_temperature, labels: seko2014}
   - {name: best, model: best, predictors: melting, target: melting_temperature, labels: seko2014}
 
 materials: [

@@ -16,9 +16,10 @@ import numpy as np
 from thermaflow import api
 from thermaflow.formats.shipped import LABEL_TABLES, MELTING_CRYSTALS, MELTING_DESCRIPTORS
 from thermaflow.formats.training_tables import read_labels
-from thermaflow.learning.predictors import COMPUTED
+from thermaflow.workflow.learning.melting_model import DESCRIPTORS
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "melting" / "structures"
+PROPERTIES = ["bulk_modulus", "clamped_modulus", "cohesive_energy"]
 # Their neighbours lie at or beyond the potential's cutoff of 5 Å.
 BY_DFT = {"Rb": "bcc:Rb", "Cs": "bcc:Cs"}
 # Nitrides and group 14 elements with no label. The paper's C and BN are stiffer than anything
@@ -38,7 +39,7 @@ def main() -> None:
     args = parser.parse_args()
 
     def compute(materials: list[str], **more: object) -> dict[str, dict]:
-        campaign = {"materials": materials, "properties": ["bulk_modulus", "cohesive_energy"]}
+        campaign = {"materials": materials, "properties": PROPERTIES}
         rows = api.run(campaign | more, args.out, workers=args.workers, retry_failed=True).rows
         if failed := [f"{row['name']}: {row['reason']}" for row in rows if row["status"] != "ok"]:
             raise SystemExit("\n".join(failed))
@@ -78,9 +79,9 @@ def write_crystals(rows: list[dict], source: str) -> None:
 def write_descriptors(rows: list[dict]) -> None:
     with MELTING_DESCRIPTORS.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["formula", *COMPUTED, "space_group", "polymorph", "engine"])
+        writer.writerow(["formula", *DESCRIPTORS, "space_group", "polymorph", "engine"])
         for row in rows:
-            numbers = [f"{row[name]:.5g}" for name in COMPUTED]
+            numbers = [f"{row[name]:.5g}" for name in DESCRIPTORS]
             writer.writerow([row["name"], *numbers, row["space_group"], polymorph(row), label(row)])
 
 

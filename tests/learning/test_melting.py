@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 
 from thermaflow.cli.main import main
 from thermaflow.learning.formulas import composition_key
@@ -52,9 +53,27 @@ def test_the_best_model_is_accurate_and_calibrated():
     assert 0.85 < found.coverage < 0.95
 
 
-def test_stepwise_takes_the_cohesive_energy_first():
-    data = melting_dataset("full")
-    assert data.predictors[make_model("stepwise").fit(data.X, data.y).selected_[0]] == FULL[2]
+def test_stepwise_takes_the_papers_first_five_in_order_given_its_modulus():
+    data = melting_dataset("clamped")
+    chosen = make_model("stepwise").fit(data.X, data.y).selected_[:5]
+    assert [FULL[column] for column in chosen] == melting_study.PUBLISHED["stepwise"]
+
+
+def test_the_clamped_modulus_is_the_relaxed_one_only_where_symmetry_fixes_the_atoms():
+    salt, sulfur = training_row("MgO"), training_row("S")
+    assert salt["clamped_modulus"] == pytest.approx(salt["bulk_modulus"], rel=0.1)
+    assert sulfur["clamped_modulus"] > 10 * sulfur["bulk_modulus"]
+
+
+def test_reproduce_gives_the_promised_figures_and_a_report(tmp_path, capsys):
+    words = ["reproduce", "melting", "--splits", "1", "--trials", "2", "--json"]
+    with parallel_config("sequential"):
+        assert main([*words, "--report", str(tmp_path / "study.html")]) == 0
+    study = json.loads(capsys.readouterr().out)
+    assert study["test_rmse"]["full"].keys() >= {"ols", "pls", "svr", "gpr", "best"}
+    assert study["test_rmse"]["full"]["svr"] < study["test_rmse"]["elemental"]["svr"]
+    assert 12 <= study["kriging"]["mean_observations"] < 25
+    assert "Kriging against random" in (tmp_path / "study.html").read_text("utf-8")
 
 
 def test_carbon_and_boron_nitride_are_extrapolations_that_a_label_narrows():

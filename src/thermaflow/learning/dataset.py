@@ -11,13 +11,14 @@ from thermaflow.learning.chemistry import COMPOSITION, composition_predictors
 from thermaflow.learning.derived import DERIVED
 from thermaflow.learning.formulas import atomic_fractions, composition_key
 from thermaflow.learning.half_heusler.features import TABULATED, TIER_0, TIER_1, tabulated_features
-from thermaflow.learning.predictors import COMPUTED, ELEMENTAL, FULL, elemental_predictors
+from thermaflow.learning.predictors import CLAMPED, COMPUTED, ELEMENTAL, FULL, elemental_predictors
 
 # Names that stand for several predictors.
 PREDICTOR_SETS = {
     "computed": COMPUTED,
     "elemental": ELEMENTAL,
     "full": FULL,
+    "clamped": CLAMPED,
     "composition": COMPOSITION,
     "melting": (
         "log_volume",

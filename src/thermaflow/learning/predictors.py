@@ -28,6 +28,8 @@ ELEMENTAL = (
     *(f"{name}_{form}" for name in ELEMENT_PROPERTIES for form in ("sum", "product")),
 )
 FULL = COMPUTED + ELEMENTAL
+# The same with the modulus of a cell that is only scaled, which gives the paper's stepwise path.
+CLAMPED = (*COMPUTED[:3], "clamped_modulus", *ELEMENTAL)
 
 
 @cache

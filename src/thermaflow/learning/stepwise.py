@@ -78,7 +78,7 @@ class StepwiseLeastSquares(Regressor):
         self.selected_ = self.path_[-1].selected if self.path_ else ()
         mask = np.isin(np.arange(Z.shape[1]), self.selected_)
         self.model_ = OrdinaryLeastSquares().fit(Z * mask, y)
-        self.standardized_coef_ = self.model_.standardized_coef_
+        self.standardized_coef_ = np.where(mask, self.model_.standardized_coef_, 0.0)
         self.correlations_ = Z.T @ (y - y.mean()) / ((len(y) - 1) * (y.std(ddof=1) or 1.0))
         self.cv_residuals_ = np.empty(len(y))
         for fold in held_out_folds(len(y)):

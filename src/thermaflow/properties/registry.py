@@ -9,6 +9,7 @@ from thermaflow.properties.base import PropertyMaker
 PROPERTIES = {
     "relaxation": "thermaflow.properties.relaxation:RelaxationMaker",
     "bulk_modulus": "thermaflow.properties.bulk_modulus:BulkModulusMaker",
+    "clamped_modulus": "thermaflow.properties.clamped_modulus:ClampedModulusMaker",
     "cohesive_energy": "thermaflow.properties.cohesive_energy:CohesiveEnergyMaker",
     "elasticity": "thermaflow.properties.elasticity:ElasticityMaker",
     "conductivity": "thermaflow.properties.conductivity:ConductivityMaker",

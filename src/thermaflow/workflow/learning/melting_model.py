@@ -20,6 +20,7 @@ from thermaflow.learning.study import predict_rows
 
 TARGET = "melting_temperature"
 BEST_PREDICTORS = "melting"
+DESCRIPTORS = (*COMPUTED, "clamped_modulus")
 
 Row = dict[str, Any]
 
@@ -38,7 +39,7 @@ def shipped_rows() -> list[Row]:
                 "engine_label": line["engine"],
                 "polymorph": line["polymorph"],
                 "space_group": line["space_group"],
-                **{name: float(line[name]) for name in COMPUTED},
+                **{name: float(line[name]) for name in DESCRIPTORS},
                 f"measured_{TARGET}": labels.get(line["formula"]),
             }
             for line in csv.DictReader(file)
@@ -60,7 +61,7 @@ def training_row(formula: str) -> Row | None:
 
 
 def _sample(row: Mapping[str, Any]) -> Sample:
-    values = {name: row[name] for name in COMPUTED}
+    values = {name: row.get(name) for name in DESCRIPTORS}
     return Sample(row["name"], row["formula"], values, row.get(f"measured_{TARGET}"))
 
 

@@ -10,11 +10,7 @@ Study = Mapping[str, Any]
 
 def sections(study: Study) -> list[dict[str, Any]]:
     """Each has a `name`, a `summary`, and the data of its figures."""
-    stepwise = [
-        "Stepwise selection on all compounds. The paper takes the cohesive energy first.",
-        "",
-        stepwise_table(study["stepwise"]),
-    ]
+    paper = study["published"]
     return [
         {
             "name": "Regressions",
@@ -22,15 +18,21 @@ def sections(study: Study) -> list[dict[str, Any]]:
             "target": "melting temperature (K)",
             "parities": study["parities"],
         },
-        {"name": "Stepwise selection", "summary": stepwise, "fit": study["stepwise"]},
+        _stepwise(study, "clamped", f"The paper's first five: {', '.join(paper['stepwise'])}."),
+        _stepwise(study, "full", "Its modulus is relaxed, and is the better single predictor."),
         {"name": "Nitrides and group 14", "summary": _predictions(study)},
         {
             "name": "Kriging",
-            "summary": _kriging(study["kriging"], study["published"]["kriging"]),
+            "summary": _kriging(study["kriging"], paper["kriging"]),
             "target": "melting temperature (K)",
             "simulation": study["kriging"],
         },
     ]
+
+
+def _stepwise(study: Study, predictors: str, remark: str) -> dict[str, Any]:
+    fit, name = study["stepwise"][predictors], f"Stepwise selection from the {predictors} set"
+    return {"name": name, "summary": [f"{name}.", remark, "", stepwise_table(fit)], "fit": fit}
 
 
 def _regressions(study: Study) -> Summary:
@@ -41,9 +43,9 @@ def _regressions(study: Study) -> Summary:
             "melting" if model == "best" else predictors,
             model,
             round(test),
-            paper["test_rmse"][predictors].get(model),
+            paper["test_rmse"][predictors.replace("clamped", "full")].get(model),
             round(study["cv_rmse"][predictors][model]),
-            paper["cv_rmse"][predictors].get(model),
+            paper["cv_rmse"][predictors.replace("clamped", "full")].get(model),
             round(study["grouped_rmse"][predictors][model]),
             f"{study['coverage'][predictors][model]:.0%}",
         ]
@@ -76,7 +78,7 @@ def _predictions(study: Study) -> Summary:
 
 
 def _kriging(kriging: Study, paper: Study) -> Summary:
-    names = ("target", "predictors", "acquisition", "highest")
+    names = ("target", "predictors", "acquisition", "trials", "highest")
     rows = (
         [
             *(each[name] for name in names),
@@ -86,7 +88,7 @@ def _kriging(kriging: Study, paper: Study) -> Summary:
     )
     return [
         f"Kriging: observations until the highest is found, the {kriging['start']} random ones "
-        f"included, over {kriging['trials']} trials.",
+        "included.",
         f"The paper needs {paper['mean_observations']}; "
         f"random picks need {kriging['random_mean_observations']:.1f}.",
         "",

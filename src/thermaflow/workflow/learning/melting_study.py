@@ -34,13 +34,22 @@ PUBLISHED: dict[str, Any] = {
         "elemental": {"ols": 473, "pls": 476, "svr": 376, "gpr": 492},
         "full": {"ols": 293, "pls": 291, "svr": 265, "gpr": 334},
     },
+    "stepwise": [
+        "cohesive_energy",
+        "electronegativity_sum",
+        "bulk_modulus",
+        "composition_product",
+        "nearest_neighbor_distance",
+    ],
     "kriging": {"mean_observations": 16.1, "random_mean_observations": 133.4},
 }
 MODELS = {
     "elemental": ("svr", "ols", "pls", "gpr"),
     "full": ("svr", "ols", "pls", "gpr", "stepwise", "best"),
+    "clamped": ("svr", "ols", "pls", "gpr"),
 }
 KRIGING_START = 12
+OTHER_TRIALS = 100  # the searches beside the main one are longer
 # Target, predictors and acquisition. The first is the paper's search; the last two show the
 # same kernel on targets that have nothing to do with melting.
 SEARCHES = (
@@ -59,24 +68,29 @@ def reproduce(
     """Every figure of the study as plain values, computed on all cores."""
     fits = [(predictors, model) for predictors, models in MODELS.items() for model in models]
     tasks: dict[Any, Callable[[], Any]] = {fit: partial(score, *fit, splits) for fit in fits}
-    tasks |= {search: partial(simulate, *search, trials) for search in SEARCHES}
+    for search in SEARCHES:
+        count = trials if search == SEARCHES[0] else min(trials, OTHER_TRIALS)
+        tasks[search] = partial(simulate, *search, count)
     tasks["predictions"] = predict_nitrides_and_group_14
     done = run_tasks(tasks, on_progress)
 
     def figure(name: str) -> dict[str, dict[str, float]]:
         return {p: {m: done[p, m][name] for m in sorted(models)} for p, models in MODELS.items()}
 
+    def selection(predictors: str) -> dict[str, Any]:
+        data = melting_dataset(predictors)
+        return make_model("stepwise").fit(data.X, data.y).describe(data.predictors)
+
     data = melting_dataset("full")
     return {
         "splits": splits,
         **{name: figure(name) for name in ("test_rmse", "cv_rmse", "grouped_rmse", "coverage")},
         "parities": [done["full", model]["parity"] for model in ("ols", "svr", "gpr", "best")],
-        "stepwise": make_model("stepwise").fit(data.X, data.y).describe(data.predictors),
+        "stepwise": {predictors: selection(predictors) for predictors in ("clamped", "full")},
         **done["predictions"],
         "kriging": {
             **done[SEARCHES[0]],
             "start": KRIGING_START,
-            "trials": trials,
             "pool": data.y.tolist(),
             "random_mean_observations": random_search_expectation(len(data.y), KRIGING_START),
             "other_searches": [done[search] for search in SEARCHES[1:]],
@@ -116,6 +130,7 @@ def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dic
         "target": target,
         "predictors": predictors,
         "acquisition": acquisition,
+        "trials": trials,
         "highest": data.samples[int(np.argmax(y))].name,
         "mean_observations": float(np.mean(counts)),
         "standard_error": float(np.std(counts) / np.sqrt(trials)),

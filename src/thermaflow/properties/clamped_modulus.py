@@ -1,0 +1,37 @@
+"""The bulk modulus of a cell that is only scaled: Eq. 17 of Seko et al., read literally."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from thermaflow.errors import UnstableError
+from thermaflow.physics.elasticity import strained
+from thermaflow.properties.base import Context, Result
+from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.units import EV_PER_A3_TO_GPA
+
+
+@dataclass(kw_only=True)
+class ClampedModulusMaker(RelaxedPropertyMaker):
+    """Nothing relaxes, so a molecular solid shows the stiffness of its molecules.
+
+    It is a predictor for repeating the paper's study, and no estimate of a measured modulus.
+    """
+
+    name: str = "clamped modulus"
+    volume_strain: Annotated[float, Field(gt=0, le=0.2)] = 0.01
+
+    kind: ClassVar[str] = "clamped_modulus"
+    units: ClassVar[dict[str, str]] = {"clamped_modulus": "GPa"}
+    columns: ClassVar[dict[str, str]] = {"clamped_modulus": "B_clamped (GPa)"}
+
+    def compute(self, context: Context) -> Result:
+        atoms = relaxed_atoms(context)
+        larger = strained(atoms, ((1 + self.volume_strain) ** (1 / 3) - 1) * np.eye(3))
+        before, after = context.calculations.pinned_to(atoms).evaluate([atoms, larger])
+        modulus = np.trace(after.stress - before.stress) / 3 / self.volume_strain
+        if modulus <= 0:
+            raise UnstableError("the pressure does not fall when the cell is expanded")
+        return Result({"clamped_modulus": modulus * EV_PER_A3_TO_GPA})
