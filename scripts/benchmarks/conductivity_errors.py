@@ -17,7 +17,7 @@ from thermaflow.physics.tdep.loop import sample_force_constants
 from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.tdep.uncertainty import summarise
 
-CRYSTALS = ["half-heusler:ZrNiSn", "zincblende:GaAs", "rocksalt:MgO"]
+CRYSTALS = ["half-heusler:ZrNiSn", "rocksalt:MgO"]
 TEMPERATURE = 500.0
 ENGINE = as_engine("sevennet")
 
@@ -48,20 +48,21 @@ def converged(crystal, configurations):
 
 
 def default_run(crystal, seed):
-    """κ, its error, the error without the mesh's part, and the number of configurations."""
+    """κ and its error, the same on the mesh itself, and the number of configurations."""
     found = sample_force_constants(*crystal, SamplingSettings(seed=seed), ENGINE.evaluate)
     settings = SolverSettings(temperatures=(TEMPERATURE,), seed=seed)
     values = summarise(solve_conductivity(found.fit.constants, settings), found.error)
     parts = values["kappa_error_parts"]
     random = np.hypot(parts["configurations"][0], parts["sampling"][0])
-    return values["kappa"][0], values["kappa_error"][0], random, found.evaluated
+    on_mesh = values["kappa_on_mesh"][0]
+    return values["kappa"][0], values["kappa_error"][0], on_mesh, random, found.evaluated
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crystals", nargs="*", default=CRYSTALS, metavar="PROTOTYPE")
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--reference-configurations", type=int, default=600)
+    parser.add_argument("--reference-configurations", type=int, default=400)
     args = parser.parse_args()
     print(
         "| Crystal | Configurations | SD of κ | Interval | Converged κ | Covered | Half-width "
@@ -71,13 +72,12 @@ def main():
         crystal = relaxed(prototype)
         on_mesh, endless = converged(crystal, args.reference_configurations)
         runs = [default_run(crystal, seed) for seed in range(args.seeds)]
-        kappas, errors, random_errors, counts = np.transpose(runs)
-        deviation = kappas.std(ddof=1)
-        for label, truth, widths in [
-            ("`kappa_error`", endless, errors),
-            ("without the mesh", on_mesh, random_errors),
+        extrapolated, errors, plain, random_errors, counts = np.transpose(runs)
+        for label, truth, kappas, widths in [
+            ("`kappa_error`", endless, extrapolated, errors),
+            ("on the mesh", on_mesh, plain, random_errors),
         ]:
-            misses, width = kappas - truth, widths.mean()
+            misses, width, deviation = kappas - truth, widths.mean(), kappas.std(ddof=1)
             print(
                 f"| {prototype.partition(':')[2]} | {counts.mean():.0f} | {deviation / truth:.1%} "
                 f"| {label} | {truth:.4g} | {np.sum(np.abs(misses) <= widths)} of {args.seeds} "

@@ -123,7 +123,8 @@ def test_forces_of_a_stressed_crystal_are_fitted_without_the_rotational_rules():
     supercell = supercell_of(ALLOY, 3)
     moves = rattled(supercell, 2)
     # A string under tension along z resists sideways motion, which no relaxed crystal does alone.
-    above, below = (supercell.index(supercell.atoms, supercell.shifts + [0, 0, s]) for s in (1, -1))
+    up = np.array([0, 0, 1])
+    above, below = (supercell.index(supercell.atoms, supercell.shifts + s) for s in (up, -up))
     forces = bond_forces(supercell.cell, moves, 3.0) + moves[:, above] + moves[:, below] - 2 * moves
     force_set = ForceSet(supercell.unit, supercell.cell, moves, forces)
     assert fit_force_set(force_set, (3.6, 3.0)).residual < 1e-8

@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(result | (found.report() if args.spectra else {}))
     else:
-        _print(result)
+        _print(result, extrapolated=settings.mesh is None)
     return 0
 
 
@@ -106,7 +106,7 @@ def _choose_source(args: argparse.Namespace) -> str:
     return source
 
 
-def _print(result: dict[str, Any]) -> None:
+def _print(result: dict[str, Any], extrapolated: bool) -> None:
     columns = {
         "T (K)": result["temperatures"],
         "κ": result["kappa"],
@@ -120,4 +120,5 @@ def _print(result: dict[str, Any]) -> None:
     parts = result["kappa_error_parts"]
     covered = ", ".join(name for name in parts if parts[name] is not None)
     mesh = "×".join(map(str, result["mesh"]))
-    print(f"\nIn W/(m K), on a {mesh} mesh. The error covers: {covered}.")
+    where = "extrapolated from" if extrapolated else "on"
+    print(f"\nIn W/(m K), {where} a {mesh} mesh. The error covers: {covered}.")

@@ -45,6 +45,7 @@ class ConductivityMaker(PropertyMaker):
         "kappa_single_mode": "W/(m K)",
         "kappa_coherent": "W/(m K)",
         "kappa_tensor": "W/(m K)",
+        "kappa_on_mesh": "W/(m K)",
         **ForceConstantsMaker.units,
     }
     columns: ClassVar[dict[str, str]] = {

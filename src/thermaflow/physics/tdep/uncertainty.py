@@ -56,6 +56,7 @@ def summarise(found: Conductivity, relative_error: float | None) -> dict[str, An
         "kappa_single_mode": found.kappa_single_mode.tolist(),
         "kappa_coherent": found.kappa_coherent.tolist(),
         "kappa_tensor": found.kappa_tensor.tolist(),
+        "kappa_on_mesh": found.kappa_on_mesh.tolist(),
         "kappa_error_parts": {k: None if v is None else v.tolist() for k, v in parts.items()},
         "mesh": list(found.mesh),
     }
