@@ -190,7 +190,9 @@ class PropertyMaker(Maker):
                 )
                 return {"status": record["status"], "reason": reason, "blocked_by": name}, None
         try:
-            engine = self.engine.for_crystal(material.found, store.get_blob)
+            engine = self.engine
+            if material.structure is not None:  # a search for the structure has none yet
+                engine = engine.for_crystal(material.structure, store.get_blob)
             calculations = StoredCalculations(engine, store) if engine.fidelity == "dft" else engine
             result = self.compute(Context(material, inputs, calculations, store))
             values = jsanitize(result.values)
