@@ -14,6 +14,7 @@ from pydantic import Field
 
 from thermaflow.engines.gpaw import GpawEngine
 from thermaflow.physics.anchoring.kpoints import even_kpoints
+from thermaflow.physics.symmetry import find_symmetry
 from thermaflow.records import Evaluation
 
 _CONVERGENCE = {"density": 1e-3, "energy": 1e-3, "eigenstates": 1e-4}  # 1 meV/Å in the forces
@@ -67,7 +68,10 @@ class QuickGpawEngine(GpawEngine):
 
     def _crystal_parameters(self, cell: Atoms) -> dict[str, Any]:
         chosen: dict[str, Any] = {"convergence": _CONVERGENCE, "maxiter": 100}
-        if self.kpoints is None:
+        if find_symmetry(cell).number > 2:  # symmetry then makes a regular mesh the cheaper one
+            mesh = dataclasses.replace(self, kpoint_density=3 * self.kpoint_density).mesh(cell)
+            chosen["kpts"] = {"size": mesh, "gamma": True}
+        elif self.kpoints is None:
             atoms = min(len(cell), cell.get_volume() / _TYPICAL_VOLUME)
             points = even_kpoints(cell, round(self.kpoint_density / atoms))
             chosen |= {"kpts": points.tolist(), "symmetry": {"point_group": False}}

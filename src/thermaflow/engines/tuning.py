@@ -7,7 +7,6 @@ the weights, taken again after each edge is nudged in the direction that raises 
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,80 +20,50 @@ from thermaflow.records import Evaluation
 
 Arrays = dict[str, np.ndarray]
 
+# Chosen on held-back DFT forces. Tuning the embedding or the last layers carried over worse.
+TUNED_LAYERS = 3
+STRESS_WEIGHT = 0.3  # 1/Å: what turns a virial per atom into a force
+RATE = 0.012  # Adam's largest step, as a fraction of the size of a matrix's entries
+BATCH = 4  # cells
+
 _MAPS = ("keep", "send", "receive")
-STRESS_WEIGHT = 0.5
 _NUDGE = 1e-3  # Å, root mean square over the edges
+_WARM_UP = 20  # steps
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """How far and how fast the weights move."""
-
-    steps: int = 300
-    rate: float = 1e-3  # Adam's largest step, as a fraction of the size of a matrix's entries
-    batch: int = 4  # cells
-    stress_weight: float = 0.5  # 1/Å: what turns a virial per atom into a force
-    decay: float = 0.0  # pull towards the starting weights
-    embedding_rate: float = 1.0
+def tuned_engine(model: str, cells: Sequence[Evaluation]) -> TunedEngine:
+    """The model tuned on these cells, for a number of steps that grows with theirs."""
+    changes = tune(untuned_arrays(model), cells, steps=80 + 12 * len(cells))
+    return TunedEngine(model, pack_changes(model, changes))
 
 
-def tune(
-    start: Mapping[str, np.ndarray],
-    cells: Sequence[Evaluation],
-    schedule: Schedule,
-    watch: Any = None,
-) -> Arrays:
+def tune(start: Mapping[str, np.ndarray], cells: Sequence[Evaluation], steps: int) -> Arrays:
     """The changes to the network's arrays that bring its forces and stresses to those given."""
     network = TunableNetwork(start)
     graphs = [Graph.of(cell.atoms, network.cutoff) for cell in cells]
-    changes = {name: np.zeros_like(start[name]) for name in network.tunable}
-    means, squares = ({name: each.copy() for name, each in changes.items()} for _ in range(2))
-    sizes = {name: float(start[name].std()) for name in changes}
-    sizes["embedding"] *= schedule.embedding_rate
+    sizes = {name: float(each.std()) for name, each in network.weights.items() if each.size}
+    changes, means, squares = ({n: np.zeros_like(start[n]) for n in sizes} for _ in range(3))
     rng = np.random.default_rng(0)
+    size = min(BATCH, len(cells))
     queue: list[int] = []
-    for step in range(1, schedule.steps + 1):
-        size = min(schedule.batch, len(cells))
+    for step in range(1, steps + 1):
         if len(queue) < size:
             queue += rng.permutation(len(cells)).tolist()
         batch, queue = queue[:size], queue[size:]
         graph = Graph.join([graphs[each] for each in batch])
-        gradients = network.loss_gradient(graph, [cells[i] for i in batch], schedule.stress_weight)
-        rate = schedule.rate * min(step / 20, 1) * (1 - (step - 1) / schedule.steps)
-        for name, gradient in gradients.items():
-            _adam(
-                changes[name],
-                means[name],
-                squares[name],
-                gradient,
-                step,
-                rate * sizes[name],
-                rate * schedule.decay,
-            )
+        gradients = network.loss_gradient(graph, [cells[each] for each in batch])
+        rate = RATE * min(step / _WARM_UP, 1) * (1 - (step - 1) / steps)
+        rate *= (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)  # Adam's bias correction
+        for name, change in changes.items():
+            means[name] += 0.1 * (gradients[name] - means[name])
+            squares[name] += 0.01 * (gradients[name] ** 2 - squares[name])
+            change -= rate * sizes[name] * means[name] / (np.sqrt(squares[name]) + 1e-9)
         network.set_weights({name: start[name] + change for name, change in changes.items()})
-        if watch:
-            watch(step, network)
     return changes
 
 
-def _adam(
-    change: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    gradient: np.ndarray,
-    step: int,
-    rate: float,
-    decay: float,
-) -> None:
-    mean += 0.1 * (gradient - mean)
-    square += 0.01 * (gradient**2 - square)
-    scale = rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-    change *= 1 - decay
-    change -= scale * mean / (np.sqrt(square) + 1e-9)
-
-
 class _WatchedLinear(Linear):
-    """Remembers what it was applied to, and what it last added to."""
+    """Remembers what it was applied to."""
 
     def __init__(self, matrices: Sequence[np.ndarray]) -> None:
         super().__init__(matrices)
@@ -102,7 +71,6 @@ class _WatchedLinear(Linear):
 
     def add(self, features: np.ndarray, result: np.ndarray) -> None:
         self.seen.append(features)
-        self.result = result
         super().add(features, result)
 
     def take(self) -> list[np.ndarray]:
@@ -116,33 +84,26 @@ class _WatchedLinear(Linear):
 
 
 class TunableNetwork(CompiledNetwork):
-    """A network that also differentiates with respect to its embedding and linear maps."""
+    """A network that also differentiates with respect to the linear maps of its first layers."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(arrays)
-        self._weights = {
-            name: array
-            for name, array in arrays.items()
-            if name == "embedding" or any(f".{each}." in name for each in _MAPS)
-        }
-        self.tunable = [name for name, array in self._weights.items() if array.size]
+        self._maps: dict[str, tuple[_WatchedLinear, _WatchedLinear]] = {}
+        tuned = tuple(f"{index}.{name}." for index in range(TUNED_LAYERS) for name in _MAPS)
+        self.weights = {name: each for name, each in arrays.items() if name.startswith(tuned)}
         self.set_weights({})
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        self._weights |= weights
-        self._embedding = self._weights["embedding"]
-        self._maps = {}
-        for index, layer in enumerate(self._layers):
+        self.weights |= weights
+        for index, layer in enumerate(self._layers[:TUNED_LAYERS]):
             for name in _MAPS:
-                matrices = [self._weights[f"{index}.{name}.{d}"] for d in range(MAX_DEGREE + 1)]
+                matrices = [self.weights[f"{index}.{name}.{d}"] for d in range(MAX_DEGREE + 1)]
                 pair = _WatchedLinear(matrices), _WatchedLinear([each.T for each in matrices])
                 self._maps[f"{index}.{name}"] = pair
                 setattr(layer, name, pair[0])
                 setattr(layer, f"{name}_back", pair[1])
 
-    def loss_gradient(
-        self, graph: Graph, targets: Sequence[Evaluation], stress_weight: float = STRESS_WEIGHT
-    ) -> Arrays:
+    def loss_gradient(self, graph: Graph, targets: Sequence[Evaluation]) -> Arrays:
         """The gradient of half the squared errors in force and virial, summed over the cells."""
         energies, d_vectors, before = self._energy_gradient(graph)
         found = graph.evaluations(energies, d_vectors)
@@ -154,30 +115,24 @@ class TunableNetwork(CompiledNetwork):
             axis=0,
         )
         uphill = forces[graph.receivers] - forces[graph.senders]
-        uphill += stress_weight**2 * np.einsum(
+        uphill += STRESS_WEIGHT**2 * np.einsum(
             "eij,ej->ei", virials[graph.receivers], graph.vectors
         )
         step = _NUDGE / (float(np.sqrt(np.mean(uphill**2))) + 1e-12)
         nudged = dataclasses.replace(graph, vectors=graph.vectors + step * uphill)
         after = self._energy_gradient(nudged)[2]
-        return {name: (after[name] - before[name]) / step for name in self.tunable}
+        return {name: (after[name] - before[name]) / step for name in before}
 
     def _energy_gradient(self, graph: Graph) -> tuple[np.ndarray, np.ndarray, Arrays]:
         energies, d_vectors = self(graph)
-        gradient = {"embedding": np.zeros_like(self._embedding)}
-        np.add.at(gradient["embedding"], graph.numbers, self._maps["0.send"][1].result)
         # A map's gradient is its input times the input of its transpose in the backward pass.
-        for name, (forward, backward) in self._maps.items():
-            for degree, (x, dy) in enumerate(zip(forward.take(), backward.take(), strict=True)):
-                gradient[f"{name}.{degree}"] = x.T @ dy
+        gradient = {
+            f"{name}.{degree}": x.T @ dy
+            for name, (forward, backward) in self._maps.items()
+            for degree, (x, dy) in enumerate(zip(forward.take(), backward.take(), strict=True))
+        }
         return energies, d_vectors, gradient
 
     def _share_out(self, graph: Graph) -> list[list[Any]]:
         """One thread, so that both passes see the atoms in the same order."""
         return [[block for share in super()._share_out(graph) for block in share]]
-
-
-def tuned_engine(model: str, cells: Sequence[Evaluation]) -> TunedEngine:
-    """The model tuned on these cells, for a number of steps that grows with theirs."""
-    schedule = Schedule(steps=150 + 25 * len(cells))
-    return TunedEngine(model, pack_changes(model, tune(untuned_arrays(model), cells, schedule)))

@@ -8,10 +8,15 @@ from typing import Any, ClassVar
 from ase import Atoms
 
 from thermaflow.engines.anchored import FEWEST_CELLS, AnchoredEngine
-from thermaflow.engines.base import Engine
+from thermaflow.engines.base import Calculations, Engine
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
-from thermaflow.physics.anchoring.cells import displaced_cell, near_dft_volume
+from thermaflow.physics.anchoring.cells import (
+    displaced_cell,
+    near_dft_volume,
+    scaled,
+    unstressed_scale,
+)
 from thermaflow.physics.anchoring.errors import Errors, errors
 from thermaflow.physics.relaxation import Convergence
 from thermaflow.physics.symmetry import standard_primitive
@@ -23,8 +28,8 @@ from thermaflow.storage.results import ResultStore
 
 GROWTH = 1.5  # of the number of cells, from one round to the next
 HELD_BACK = 0.2  # of the cells: the last ones
-# A crystal's later cells are stretched by these factors in turn, which pins its bulk modulus.
-SCALES = (1.0, 1.012, 0.988, 1.0)
+# A lone crystal is also computed undisplaced at these sizes, which gives its volume and modulus.
+SCALES = (0.99, 1.01)
 
 
 @dataclass(kw_only=True)
@@ -50,16 +55,22 @@ class TuningMaker(PropertyMaker):
         structures: list[Any] = anchored.family or [context.material.found]
         count = min(max(FEWEST_CELLS, _covering_count(structures) + 1), anchored.max_cells)
         while True:
-            cells, left_out, failed = self._dft_cells(context, structures, count)
-            check = self._check(context.store, cells) if len(cells) >= FEWEST_CELLS else None
+            designs = self._designs(context, structures, count)
+            found, failed = _run_dft(context.calculations, designs)
+            cells = list(found.values())
+            displaced = len(found.keys() & list(designs)[-count:])
+            enough = displaced >= FEWEST_CELLS
+            check = self._check(context.store, cells, displaced) if enough else None
             if count == anchored.max_cells or (check and check[1].force <= anchored.target):
                 break
             count = min(round(count * GROWTH + 0.1), anchored.max_cells)
 
-        details = {"left_out": left_out, "failed_calculations": failed}
+        left_out = [f"{name}: {error}" for name, error in failed.items()]
+        keys = [k for each in failed.values() for k in each.details.get("failed_calculations", [])]
+        details = {"left_out": left_out, "failed_calculations": keys}
         if check is None:
             raise CalculationError(
-                f"only {len(cells)} of {count} DFT cells succeeded; {left_out[0]}", details
+                f"only {displaced} of {count} displaced DFT cells succeeded; {left_out[0]}", details
             )
         before, after = check
         if not after.force <= before.force:
@@ -70,7 +81,7 @@ class TuningMaker(PropertyMaker):
             )
         return Result(
             {
-                "anchor_cells": len(cells),
+                "anchor_cells": displaced,
                 "anchor_cells_left_out": left_out,
                 "anchor_elements": sorted({s for cell in cells for s in cell.atoms.symbols}),
                 "anchor_force_error": after.force,
@@ -82,49 +93,43 @@ class TuningMaker(PropertyMaker):
             {"npz": base64.b64encode(tuned_engine(anchored.model, cells).changes).decode()},
         )
 
-    def _dft_cells(
-        self, context: Context, structures: Sequence[Any], count: int
-    ) -> tuple[list[Evaluation], list[str], list[str]]:
-        """The first `count` cells: those that succeeded, why others did not, and their keys."""
-        cells, left_out, failed, jobs = [], [], [], []
+    def _designs(self, context: Context, structures: Sequence[Any], count: int) -> dict[str, Atoms]:
+        """The cells of a round, by a name for reports: the undisplaced ones first."""
+        crystals = [self._crystal(context.store, each) for each in structures[:count]]
+        designs = {}
+        if not self.anchored.family:
+            designs = {f"the crystal scaled by {s}": scaled(crystals[0], s) for s in SCALES}
+            found, failed = _run_dft(context.calculations, designs)
+            if not failed:
+                scale = unstressed_scale(SCALES, [each.stress for each in found.values()])
+                crystals = [scaled(crystals[0], scale)]
+                if not SCALES[0] <= scale <= SCALES[1]:
+                    designs[f"the crystal scaled by {scale}"] = crystals[0]
         for number in range(count):
-            turn, index = divmod(number, len(structures))
-            structure, scale = structures[index], SCALES[turn % len(SCALES)]
-            try:
-                cells.append(self._dft_cell(context, structure, number, scale))
-            except Suspended as waiting:  # gathered, so that a round's cells run side by side
-                jobs += waiting.jobs
-            except CalculationError as error:
-                formula = to_atoms(structure).get_chemical_formula(empirical=True)
-                left_out.append(f"cell {number + 1} ({formula}): {error}")
-                failed += error.details.get("failed_calculations", [])
-        if jobs:
-            raise Suspended(jobs)
-        return cells, left_out, failed
+            crystal = crystals[number % len(crystals)]
+            name = f"cell {number + 1} ({crystal.get_chemical_formula()})"
+            designs[name] = displaced_cell(crystal, number, self.anchored.cell_atoms)
+        return designs
 
-    def _dft_cell(self, context: Context, structure: Any, number: int, scale: float) -> Evaluation:
-        untuned, atoms = self.anchored.untuned, self.anchored.cell_atoms
-        functional = getattr(self.engine, "functional", None)
+    def _crystal(self, store: ResultStore, structure: Any) -> Atoms:
+        untuned, convergence = self.anchored.untuned, Convergence()
 
-        def design() -> Any:
-            convergence = Convergence()
-            start: Atoms = standard_primitive(to_atoms(structure), convergence.symmetry_tolerance)
-            [relaxed] = untuned.relax([start], "cell", convergence)
-            crystal = near_dft_volume(relaxed.atoms, functional)
-            crystal.set_cell(crystal.cell.array * scale, scale_atoms=True)
-            return to_plain(displaced_cell(crystal, number, atoms))
+        def relax() -> Any:
+            start = standard_primitive(to_atoms(structure), convergence.symmetry_tolerance)
+            return to_plain(untuned.relax([start], "cell", convergence)[0].atoms)
 
-        # Stored, or another machine's rounding would make a new cell and repeat its DFT.
-        key = digest(
-            "cell", untuned.id, functional, structure_digest(structure), number, scale, atoms
-        )
-        return context.calculations.evaluate([to_atoms(_remembered(context.store, key, design))])[0]
+        # Stored, or another machine's rounding would make new cells and repeat their DFT.
+        key = digest("crystal to anchor", untuned.id, structure_digest(structure))
+        relaxed = to_atoms(_remembered(store, key, relax))
+        return near_dft_volume(relaxed, getattr(self.engine, "functional", None))
 
-    def _check(self, store: ResultStore, cells: list[Evaluation]) -> tuple[Errors, Errors]:
+    def _check(
+        self, store: ResultStore, cells: list[Evaluation], displaced: int
+    ) -> tuple[Errors, Errors]:
         """The errors on the held-back cells, before and after tuning on the others."""
         from thermaflow.engines.tuning import tuned_engine
 
-        split = len(cells) - max(1, round(HELD_BACK * len(cells)))
+        split = len(cells) - max(1, round(HELD_BACK * displaced))
         held_back = cells[split:]
 
         def measure() -> Any:
@@ -137,6 +142,23 @@ class TuningMaker(PropertyMaker):
         key = digest("held back", self.anchored.untuned.id, self.engine.id, contents)
         before, after = _remembered(store, key, measure)
         return Errors(*before), Errors(*after)
+
+
+def _run_dft(
+    dft: Calculations, designs: dict[str, Atoms]
+) -> tuple[dict[str, Evaluation], dict[str, CalculationError]]:
+    """The cells that succeeded, and those that did not."""
+    found, failed, jobs = {}, {}, []
+    for name, cell in designs.items():
+        try:
+            [found[name]] = dft.evaluate([cell])
+        except Suspended as waiting:  # gathered, so that a round's cells run side by side
+            jobs += waiting.jobs
+        except CalculationError as error:
+            failed[name] = error
+    if jobs:
+        raise Suspended(jobs)
+    return found, failed
 
 
 def anchoring_steps(engine: Engine, material: Material) -> dict[str, Step]:

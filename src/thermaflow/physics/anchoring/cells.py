@@ -54,7 +54,19 @@ def displaced_cell(crystal: Atoms, number: int, atoms: int = 12) -> Atoms:
 
 def near_dft_volume(relaxed: Atoms, functional: str | None) -> Atoms:
     """A crystal that the PBE-trained potential relaxed, at the size expected of `functional`."""
-    crystal = relaxed.copy()
-    if functional == "PBEsol":
-        crystal.set_cell(crystal.cell.array * _PBESOL_SCALE, scale_atoms=True)
-    return crystal
+    return scaled(relaxed, _PBESOL_SCALE if functional == "PBEsol" else 1.0)
+
+
+def scaled(crystal: Atoms, factor: float) -> Atoms:
+    copy = crystal.copy()
+    copy.set_cell(crystal.cell.array * factor, scale_atoms=True)
+    return copy
+
+
+def unstressed_scale(scales: tuple[float, float], stresses: list[np.ndarray]) -> float:
+    """Where the line through the pressures at two sizes meets zero, within 5% of them."""
+    first, second = (np.trace(each) for each in stresses)
+    if second <= first:
+        return 1.0
+    root = scales[0] - first * (scales[1] - scales[0]) / (second - first)
+    return round(float(np.clip(root, 0.95, 1.05)), 4)
