@@ -78,7 +78,7 @@ class Columns:
             if found is None:
                 return f"its {kind} was not computed"
             if found["status"] != "ok":
-                return f"its {kind} is {found['status']}: {found['reason']}"
+                return f"its {kind} ended as {found['status']}: {found['reason']}"
             if digest(found["settings"]) != self._settings[kind]:
                 return f"its {kind} was last computed with other settings"
         return None
