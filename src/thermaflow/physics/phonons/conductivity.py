@@ -23,6 +23,8 @@ from thermaflow.physics.phonons.solver.tables import arrange_couplings
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
 MOST_ATOMS = 80
+# A smaller sample cannot measure its own error.
+LOOSEST_TOLERANCE = 0.05
 # Of the solutions that serve only to estimate the mesh error.
 MESH_ERROR_TOLERANCE = 0.02
 # Extrapolation about doubles the sampling error.
@@ -43,7 +45,7 @@ class Conductivity:
     kappa_on_mesh: np.ndarray  # `kappa` before any extrapolation
     sampling_error: np.ndarray  # 95% half-width about the sum of every triplet
     mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
-    mesh: tuple[int, int, int]
+    mesh: tuple[int, int, int]  # of the primitive cell, unless the settings gave it
     _solution: Solution = field(repr=False)
     _matrix: DynamicalMatrix = field(repr=False)
 
@@ -76,26 +78,29 @@ def solve_conductivity(
     """
     settings = settings or SolverSettings()
     _check_constants(constants)
-    given = constants.cell
-    divisions = np.broadcast_to(settings.mesh or default_mesh(given), 3)
-    constants = crystal.to_primitive(constants)
-    cell = constants.cell
+    given, constants = constants.cell, crystal.to_primitive(constants)
+    cell, extrapolate = constants.cell, settings.mesh is None
+    meshed = cell if extrapolate and len(given.numbers) > len(cell.numbers) else given
+    if len(cell.numbers) > MOST_ATOMS:
+        raise InputError(
+            f"the primitive cell has {len(cell.numbers)} atoms; the limit is {MOST_ATOMS}"
+        )
+    divisions = np.broadcast_to(settings.mesh or default_mesh(meshed), 3)
     masses, variances = masses_and_variances(cell.numbers, settings.isotopes)
     matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
     operations = crystal.operations_of(matrix)
-    points = math.prod(divisions.tolist()) * len(given.numbers) // len(cell.numbers)
+    points = math.prod(divisions.tolist()) * len(meshed.numbers) // len(cell.numbers)
     memory = _spare_memory(divisions, points, len(operations.signs), matrix.bands, settings)
     couplings = arrange_couplings(constants.triplets, len(cell.numbers))
 
     def solve(divisions: np.ndarray, settings: SolverSettings, draws: Any = None) -> Solution:
-        mesh = build_mesh(cell.lattice, operations, divisions[:, None] * given.lattice)
+        mesh = build_mesh(cell.lattice, operations, divisions[:, None] * meshed.lattice)
         modes = find_modes(matrix, mesh)
         require_real(modes.frequencies, mesh.wavevectors, given.lattice)
         return solve_on_mesh(couplings, modes, variances, settings, memory, draws)
 
-    extrapolate = settings.mesh is None
-    if extrapolate:
-        settings = replace(settings, tolerance=settings.tolerance * TIGHTER_FOR_EXTRAPOLATION)
+    tolerance = settings.tolerance * (TIGHTER_FOR_EXTRAPOLATION if extrapolate else 1)
+    settings = replace(settings, tolerance=min(tolerance, LOOSEST_TOLERANCE))
     rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
     # The solver has its own threads; a second pool inside BLAS would only fight them.
     with threadpool_limits(1, user_api="blas"):
@@ -131,11 +136,12 @@ def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
     A primitive cell of three atoms gets 35³ points. Larger cells have smaller zones and shorter
     mean free paths, and get fewer, in proportion to atoms^−1.5.
     """
-    atoms = len(crystal.primitive_cell(cell)[0].numbers)
+    primitive = crystal.primitive_cell(cell)[0]
+    atoms = len(primitive.numbers)
     points = density * 35**3 * (3 / max(atoms, 2)) ** 1.5 * atoms / len(cell.numbers)
-    turns = cell.lattice @ crystal.space_group(cell).rotations.mT @ np.linalg.inv(cell.lattice)
+    turns = cell.lattice @ crystal.space_group(primitive).rotations.mT @ np.linalg.inv(cell.lattice)
     # Axes that a rotation mixes need the same number of divisions.
-    mixed = np.abs(turns).max(axis=0) > 0.5
+    mixed = np.abs(turns).max(axis=0) > 0.01
     mixed = np.linalg.matrix_power(mixed | mixed.T, 2)
     logs = mixed @ -np.log(np.linalg.norm(cell.lattice, axis=1)) / mixed.sum(axis=1)
     divisions = np.exp(logs - logs.mean()) * points ** (1 / 3)
@@ -144,6 +150,9 @@ def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
 
 
 def _check_constants(constants: ForceConstants) -> None:
+    atoms = len(constants.cell.numbers)
+    if constants.born is not None and len(constants.born.charges) != atoms:
+        raise InputError(f"{len(constants.born.charges)} Born charges were given for {atoms} atoms")
     for order, clusters in (("second", constants.pairs), ("third", constants.triplets)):
         if not np.isfinite(clusters.blocks).all():
             raise InputError(f"the {order}-order force constants hold NaN or infinity")
@@ -157,8 +166,6 @@ def _spare_memory(
     divisions: np.ndarray, points: int, operations: int, bands: int, settings: SolverSettings
 ) -> float:
     """Bytes left for keeping processes. Refuses a problem whose tables alone do not fit."""
-    if bands > 3 * MOST_ATOMS:
-        raise InputError(f"the primitive cell has {bands // 3} atoms; the limit is {MOST_ATOMS}")
     per_star = 200 * bands**2 + 400 * bands * max(len(settings.temperatures), 4)
     needed = points * (8 * bands**2 + 16 * bands + 200 + per_star / operations)
     limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2

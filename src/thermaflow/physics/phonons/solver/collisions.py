@@ -101,10 +101,7 @@ def add_collisions(
 ) -> None:
     """From a `state` of (ψx, ψy, ψz, h), add Ωf to `result`."""
     bands = state.shape[1]
-    inputs, changes = (
-        _aligned_zeros(3 * WIDTH * bands * WIDTH),
-        _aligned_zeros(3 * WIDTH * bands * WIDTH),
-    )
+    inputs, changes = _block_buffer(bands), _block_buffer(bands)
     for block in range(len(found.points)):
         _collide(found, block, scale, True, places, state, result, inputs, changes)
         for slot in range(3 * WIDTH):
@@ -131,10 +128,7 @@ def add_moments(
     Unless `coupled`, Ω is only its diagonal.
     """
     bands = state.shape[1]
-    inputs, changes = (
-        _aligned_zeros(3 * WIDTH * bands * WIDTH),
-        _aligned_zeros(3 * WIDTH * bands * WIDTH),
-    )
+    inputs, changes = _block_buffer(bands), _block_buffer(bands)
     for block in range(len(found.points)):
         _collide(found, block, scale, coupled, places, state, inverse_diagonal, inputs, changes)
         for lane in range(WIDTH):
@@ -153,6 +147,12 @@ def add_moments(
             _add(moments, 2 * WIDTH, loss * weight)
             _add(moments, 3 * WIDTH, weight * weight)
             _add(moments, 4 * WIDTH, _total(noise))
+
+
+@inlined
+def _block_buffer(bands: int) -> np.ndarray:
+    """Lanes for every band of every point of a block."""
+    return _aligned_zeros(3 * WIDTH * bands * WIDTH)
 
 
 @inlined

@@ -53,18 +53,19 @@ def primitive_cell(cell: Cell) -> tuple[Cell, np.ndarray]:
 
 def to_primitive(constants: ForceConstants) -> ForceConstants:
     """The same constants in the smallest cell that they repeat with, not rotated."""
-    cell = constants.cell
-    reduced = _recast(constants, *primitive_cell(cell))
-    if len(reduced.cell.numbers) == len(cell.numbers):
-        return reduced
-    point = GENERAL_POINT @ reciprocal_basis(cell.lattice)
-    few, many = (
-        DynamicalMatrix(c.cell, c.pairs, c.born).frequencies(point)[0] ** 2
-        for c in (reduced, constants)
-    )
-    if np.abs(few[:, None] - many).min(axis=1).max() <= SYMMETRY_TOLERANCE * many.max():
-        return reduced
-    return _recast(constants, *_in_lattice(cell, cell.lattice))
+    cell, sites = primitive_cell(constants.cell)
+    if not _repeats(constants, cell, sites):
+        cell, sites = _in_lattice(constants.cell, constants.cell.lattice)
+    kept = np.unique(sites, return_index=True)[1]
+
+    def moved(clusters: Pairs | Triplets) -> list[np.ndarray]:
+        keep = np.isin(clusters.atoms[:, 0], kept)
+        shifts = _shifts_in(cell, sites, constants.cell, clusters)
+        return [sites[clusters.atoms[keep]], shifts[keep], clusters.blocks[keep]]
+
+    born = constants.born and replace(constants.born, charges=constants.born.charges[kept])
+    pairs, triplets = Pairs(*moved(constants.pairs)), Triplets(*moved(constants.triplets))
+    return ForceConstants(cell, pairs, triplets, born)
 
 
 def space_group(cell: Cell) -> Operations:
@@ -129,18 +130,24 @@ def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
     return Cell(lattice, positions[kept] % 1, cell.numbers[kept]), sites
 
 
-def _recast(constants: ForceConstants, cell: Cell, sites: np.ndarray) -> ForceConstants:
-    multiple = np.rint(constants.cell.lattice @ np.linalg.inv(cell.lattice)).astype(int)
-    homes = np.rint(constants.cell.positions @ multiple - cell.positions[sites]).astype(int)
-    kept = np.unique(sites, return_index=True)[1]
+def _shifts_in(
+    cell: Cell, sites: np.ndarray, given: Cell, clusters: Pairs | Triplets
+) -> np.ndarray:
+    """The lattice vectors of clusters of the `given` cell, in the smaller `cell`."""
+    multiple = np.rint(given.lattice @ np.linalg.inv(cell.lattice)).astype(int)
+    homes = np.rint(given.positions @ multiple - cell.positions[sites]).astype(int)
+    steps = homes[clusters.atoms[:, 1:]] - homes[clusters.atoms[:, :1]]
+    return clusters.shifts @ multiple + steps.reshape(clusters.shifts.shape)
 
-    def moved(clusters: Pairs | Triplets) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        keep = np.isin(clusters.atoms[:, 0], kept)
-        atoms, shifts = clusters.atoms[keep], clusters.shifts[keep]
-        steps = homes[atoms[:, 1:]] - homes[atoms[:, :1]]
-        return sites[atoms], shifts @ multiple + steps.reshape(shifts.shape), clusters.blocks[keep]
 
-    born = constants.born and replace(constants.born, charges=constants.born.charges[kept])
-    return ForceConstants(
-        cell, Pairs(*moved(constants.pairs)), Triplets(*moved(constants.triplets)), born
-    )
+def _repeats(constants: ForceConstants, cell: Cell, sites: np.ndarray) -> bool:
+    """Whether the pairs are the same in every copy of the smaller `cell`."""
+    pairs, copies = constants.pairs, len(sites) // len(cell.numbers)
+    if copies == 1:
+        return True
+    keys = np.hstack([sites[pairs.atoms], _shifts_in(cell, sites, constants.cell, pairs)])
+    _, which = np.unique(keys, axis=0, return_inverse=True)
+    means = np.zeros_like(pairs.blocks)
+    np.add.at(means, which, pairs.blocks / copies)
+    largest = np.abs(pairs.blocks).max()
+    return bool(np.abs(pairs.blocks - means[which]).max() <= SYMMETRY_TOLERANCE * largest)

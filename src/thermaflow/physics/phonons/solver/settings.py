@@ -23,7 +23,7 @@ class SolverSettings:
     isotopes: natural, none, or by element, as {"Si": 2e-4} (a mass variance) or
         {"Si": {28: 0.5, 30: 0.5}} (fractions, which also set the mass). The rest stay natural.
     boundary_length: in µm; adds the rate |v|/L.
-    tolerance: relative sampling error allowed in κ; 0 sums every triplet.
+    tolerance: relative sampling error allowed in κ; 0 sums every triplet. At most 0.05 is used.
     seed: of the sample.
     convention: "tdep" reproduces that program on a given mesh, with its wider delta functions
         and its stronger isotope scattering. "standard" is the more accurate.
