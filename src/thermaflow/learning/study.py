@@ -32,6 +32,8 @@ def require_labels(data: Dataset, least: int) -> None:
     count = len({identities[row] for row in data.labelled})
     if count < least:
         message = f"{least} different rows with a value of {data.target} are needed, not {count}"
+        if count < len(data.labelled):
+            message += " (rows with equal predictors count as one)"
         if data.left_out:
             first = data.left_out[0]
             message += (
