@@ -17,7 +17,7 @@ import warnings
 from pathlib import Path
 
 MESH = 35
-TIMED_CELLS, TIMED_GRID_POINTS = 3, 8
+TIMED_CELLS, TIMED_GRID_POINTS = 3, 6
 
 
 def run_thermaflow(folder, material, preset):

@@ -1,15 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ase.build import bulk
-from tdep.crystals import ALLOY, COPPER, bond_forces, cell_of, emt, supercell_of
+from tdep.crystals import ALLOY, COPPER, bond_forces, cell_of, displaced, emt, supercell_of
 
 from thermaflow import units
 from thermaflow.errors import CalculationError, InputError, UnconvergedError, UnstableError
+from thermaflow.physics.phonons.conductivity import SolverSettings
 from thermaflow.physics.phonons.harmonic import frequencies
 from thermaflow.physics.tdep.loop import sample_force_constants
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.supercell import Supercell
+from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.records import Evaluation
 
 SMALL = {"supercell": (3, 3, 3), "configurations": 6, "error_target": None}
@@ -33,8 +36,6 @@ def test_hot_samples_obey_equipartition():
 
 
 def test_atoms_never_come_close_however_soft_the_model():
-    from tdep.crystals import displaced
-
     supercell = supercell_of(COPPER, 4)
     sampler = Sampler(supercell, 3000)
     amplitudes = sampler.amplitudes(sampler.debye_springs(5))
@@ -81,7 +82,7 @@ def test_a_poor_debye_temperature_is_forgotten():
 def test_a_crystal_that_only_temperature_holds_up_gets_its_self_consistent_stiffness():
     supercell = supercell_of(COPPER, 3)
     ideal = supercell.cell.positions @ supercell.cell.lattice
-    vectors = Supercell.separations(supercell)
+    vectors = supercell.separations()
     first, second = np.nonzero(np.isclose(np.linalg.norm(vectors, axis=2), 3.59 / 2**0.5))
     directions = vectors[first, second] / (3.59 / 2**0.5)
 
@@ -123,6 +124,13 @@ def test_configurations_are_added_until_the_target_is_met():
     options |= {"error_target": 1e-5, "max_configurations": 12}
     with pytest.raises(UnconvergedError, match="max_configurations"):
         sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
+
+
+def test_constants_within_noise_of_an_instability_have_an_error_of_all_of_kappa():
+    fit = sample_force_constants(COPPER, 320, SamplingSettings(**SMALL), springs(COPPER)).fit
+    pairs = replace(fit.constants.pairs, blocks=-fit.constants.pairs.blocks)
+    doubtful = replace(fit, replicates=[fit.constants, replace(fit.constants, pairs=pairs)])
+    assert configuration_error(doubtful, SolverSettings()).tolist() == [1, 1, 1]
 
 
 def test_a_replay_with_stored_answers_asks_for_the_same_cells():

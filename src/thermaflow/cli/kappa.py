@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
             f"{fit.cutoffs[1]:.2f} Å; the residual is {fit.residual:.1%} of the forces."
         )
     found = solve_conductivity(loaded.constants, settings)
-    error = None if fit is None else configuration_error(fit, min(settings.temperatures))
+    error = None if fit is None else configuration_error(fit, settings)
     result = summarise(found, error) | {
         "source": source,
         "polar": polar,

@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import CalculationError, InputError, UnconvergedError, UnstableError
-from thermaflow.physics.phonons.conductivity import MOST_ATOMS
+from thermaflow.physics.phonons.conductivity import MOST_ATOMS, SolverSettings
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
 from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.cutoffs import build_model
@@ -98,6 +98,8 @@ class _Loop:
         amplitudes = self.sampler.amplitudes(springs)
         if settings.self_consistent:
             samples, amplitudes = self._settle(amplitudes)
+        # Far below room temperature κ rests on long waves, which a coarse mesh lacks.
+        judged = SolverSettings(temperatures=(max(settings.temperature, 300.0),))
         doubled = False
         may_shorten = settings.cutoffs is None and debye_temperature is not None
         while True:
@@ -105,7 +107,7 @@ class _Loop:
             fit = self.model.fit(*_stack(samples))
             try:
                 require_stable(fit.constants.cell, fit.constants.pairs, fit.constants.born)
-                error = configuration_error(fit, settings.temperature)
+                error = float(configuration_error(fit, judged)[0])
             except UnstableError:
                 if not doubled and settings.error_target and self._room() >= len(samples):
                     doubled, wanted = True, 2 * len(samples)  # noise can tip a soft mode over

@@ -1,9 +1,12 @@
 """The error that a finite set of configurations leaves in the conductivity."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thermaflow.errors import CalculationError
 from thermaflow.physics.phonons.conductivity import (
     Conductivity,
     SolverSettings,
@@ -22,26 +25,25 @@ COARSE_TOLERANCE = 0.05
 COARSE_ALLOWANCE = 1.25
 
 
-def configuration_error(fit: "Fit", temperature: float) -> float:
-    """The half-width of a 95% interval, as a fraction of κ, from a jackknife on a coarse mesh."""
-    settings = SolverSettings(
-        mesh=default_mesh(fit.constants.cell, density=COARSE_DENSITY),
-        temperatures=(temperature,),
-        tolerance=COARSE_TOLERANCE,
-    )
-    first = solve_conductivity(fit.constants, settings, estimate_mesh_error=False)
-    best, *kappas = (
-        solve_conductivity(constants, settings, estimate_mesh_error=False, like=first).kappa[0]
-        for constants in [fit.constants, *fit.replicates]
-    )
-    changes = np.array(kappas) / best - 1
-    scatter = _STUDENT[len(changes) - 2] * np.linalg.norm(changes)
+def configuration_error(fit: "Fit", settings: SolverSettings) -> np.ndarray:
+    """The 95% half-width at each temperature, as a fraction of κ: a jackknife on a coarse mesh."""
+    mesh = default_mesh(fit.constants.cell, density=COARSE_DENSITY)
+    coarse = replace(settings, mesh=mesh, tolerance=COARSE_TOLERANCE, smearing=None)
+    solve = partial(solve_conductivity, settings=coarse, estimate_mesh_error=False)
+    best = solve(fit.constants)
+    try:
+        changes = (
+            np.array([solve(each, like=best).kappa for each in fit.replicates]) / best.kappa - 1
+        )
+    except CalculationError:  # the noise reaches as far as an instability
+        return np.ones(len(best.kappa))
+    scatter = _STUDENT[len(changes) - 2] * np.linalg.norm(changes, axis=0)
     # Noise in the constants adds scattering of its own. The replicates' steps sum to zero, so
     # what is left in the sum of their changes is that bias.
-    return float(COARSE_ALLOWANCE * (scatter + abs(changes.sum())))
+    return COARSE_ALLOWANCE * (scatter + np.abs(changes.sum(axis=0)))
 
 
-def summarise(found: Conductivity, relative_error: float | None) -> dict[str, Any]:
+def summarise(found: Conductivity, relative_error: float | np.ndarray | None) -> dict[str, Any]:
     """Plain values, with the three independent errors added in quadrature."""
     parts = {
         "configurations": None if relative_error is None else relative_error * found.kappa,
