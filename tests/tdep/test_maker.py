@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from fakes import PretendDft
 from jobflow import JobStore, run_locally
 from maggma.stores import MemoryStore
 from monty.json import MontyDecoder, MontyEncoder
@@ -59,6 +60,17 @@ def test_a_serialised_maker_runs_alone_with_given_born_charges():
     record = responses[flow.output.uuid][1].output
     assert (record["status"], record["reason"]) == ("ok", None)
     assert record["values"]["polar"] is True
+
+
+def test_dft_gets_one_job_a_configuration_and_the_same_answer():
+    records, counts = [], []
+    for engine in ("emt", PretendDft()):
+        flow = ConductivityMaker(engine=engine, **QUICK).make("fcc:Cu")
+        responses = run_locally(flow, store=JobStore(MemoryStore()), ensure_success=True, log=False)
+        records.append(responses[flow.output.uuid][1].output)
+        counts.append(len(responses))
+    assert records[1]["values"]["kappa"] == pytest.approx(records[0]["values"]["kappa"], rel=1e-3)
+    assert counts[1] >= counts[0] + records[1]["values"]["configurations"]
 
 
 def test_the_paper_preset_is_the_papers_protocol(tmp_path):
