@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--properties",
         required=True,
         metavar="A,B",
-        help="relaxation, bulk_modulus, cohesive_energy, elasticity, conductivity",
+        help="relaxation, bulk_modulus, clamped_modulus, cohesive_energy, elasticity, conductivity",
     )
     parser.add_argument(
         "--engine",

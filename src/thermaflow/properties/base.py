@@ -190,9 +190,10 @@ class PropertyMaker(Maker):
                 )
                 return {"status": record["status"], "reason": reason, "blocked_by": name}, None
         try:
-            engine = self.engine
-            if material.structure is not None:  # a search for the structure has none yet
-                engine = engine.for_crystal(material.structure, store.get_blob)
+            if material.structure is None:  # no weights tuned for a crystal can apply yet
+                engine = self.engine.untuned
+            else:
+                engine = self.engine.for_crystal(material.structure, store.get_blob)
             calculations = StoredCalculations(engine, store) if engine.fidelity == "dft" else engine
             result = self.compute(Context(material, inputs, calculations, store))
             values = jsanitize(result.values)

@@ -1,7 +1,7 @@
 """The two steps that choose a formula's crystal: a cheap screening, then a tight relaxation."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ase import Atoms
@@ -10,9 +10,8 @@ from thermaflow.engines.registry import DEFAULT_ENGINE
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
 from thermaflow.physics.symmetry import standard_primitive
-from thermaflow.properties.base import Context, PropertyMaker, Record, Result
+from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.plan import Step
-from thermaflow.storage.results import ResultStore
 from thermaflow.workflow.polymorphs import library, servers
 from thermaflow.workflow.polymorphs.credibility import CREDIBLE_EXCESS, excess_over_known_phases
 from thermaflow.workflow.polymorphs.screening import Screened, screen
@@ -21,17 +20,7 @@ MAX_CANDIDATE_ATOMS = 500
 
 
 @dataclass(kw_only=True)
-class FormulaMaker(PropertyMaker):
-    """A step that runs before there is a crystal, so no weights tuned for one can apply."""
-
-    def _outcome(self, store: ResultStore, material: Material, inputs: dict[str, Record]) -> Any:
-        untuned = replace(self, engine=self.engine.untuned)
-        blank = Material(material.name, {"lattice": [], "species": [], "coords": []})
-        return PropertyMaker._outcome(untuned, store, blank, inputs)
-
-
-@dataclass(kw_only=True)
-class ScreeningMaker(FormulaMaker):
+class ScreeningMaker(PropertyMaker):
     """Gather the candidates for one composition, and keep the few that could be the lowest."""
 
     name: str = "screening"
@@ -102,7 +91,7 @@ class ScreeningMaker(FormulaMaker):
 
 
 @dataclass(kw_only=True)
-class PolymorphMaker(FormulaMaker):
+class PolymorphMaker(PropertyMaker):
     """Relax the finalists with the campaign's engine, and choose the lowest in energy."""
 
     name: str = "polymorph"
