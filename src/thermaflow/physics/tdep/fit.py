@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Pairs, Triplets
 from thermaflow.physics.tdep.basis import Basis
 from thermaflow.physics.tdep.clusters import SpaceGroup
 from thermaflow.physics.tdep.supercell import Supercell
+
+# NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's on small matrices.
+on_one_blas_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 MAX_GROUPS = 10
 _CHUNK_VALUES = 4_000_000  # of the design matrix, held at one time

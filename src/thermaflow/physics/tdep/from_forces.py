@@ -6,7 +6,12 @@ from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import BornCharges, Pairs, Triplets
 from thermaflow.physics.tdep.cutoffs import build_model, nearest_distance
 from thermaflow.physics.tdep.dense import unfold_pairs, unfold_triplets
-from thermaflow.physics.tdep.fit import Fit, TooFewConfigurationsError, sample_labels
+from thermaflow.physics.tdep.fit import (
+    Fit,
+    TooFewConfigurationsError,
+    on_one_blas_thread,
+    sample_labels,
+)
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell
 
@@ -17,6 +22,7 @@ MISMATCH_RESIDUAL = 0.85
 STRESS_EVIDENCE = 1.01
 
 
+@on_one_blas_thread
 def fit_force_set(
     force_set: ForceSet,
     cutoffs: tuple[float, float] | None = None,

@@ -13,7 +13,7 @@ from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
 from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.cutoffs import build_model
 from thermaflow.physics.tdep.dense import fold
-from thermaflow.physics.tdep.fit import Fit, ForceModel
+from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
@@ -52,6 +52,7 @@ class _Sample:
     spread: np.ndarray  # of the ensemble that it was drawn from
 
 
+@on_one_blas_thread
 def sample_force_constants(
     primitive: Atoms,
     debye_temperature: float | None,
