@@ -11,7 +11,7 @@ from thermaflow.engines.embedded import SevenNetEngine
 from thermaflow.engines.tuning import tuned_engine
 from thermaflow.physics.anchoring.errors import errors
 
-FOLDS = 5
+FOLDS = 4
 
 
 def main() -> None:

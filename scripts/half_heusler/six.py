@@ -10,6 +10,7 @@ import numpy as np
 from family import published
 
 from thermaflow import api
+from thermaflow.formats.yaml_files import read_yaml
 
 CAMPAIGN = Path(__file__).resolve().parents[2] / "flows" / "anchoring.yaml"
 
@@ -18,11 +19,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", default="anchoring.thermaflow")
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--max-cells", type=int, help="displaced cells for each compound")
     args = parser.parse_args()
+    campaign = read_yaml(CAMPAIGN)
+    if args.max_cells:
+        campaign["anchoring"]["max_cells"] = args.max_cells
     reference, errors = published(), []
     print("| Compound | Cells | Force error, untuned | Tuned | κ at 500 K | Published | Error |")
     print("|---|---|---|---|---|---|---|")
-    for row in api.run(CAMPAIGN, out=args.out, workers=args.workers).rows:
+    for material in campaign["materials"]:  # one by one, to print each as it ends
+        [row] = api.run(campaign | {"materials": material}, args.out, workers=args.workers).rows
         if row["status"] != "ok":
             print(f"| {row['name']} | {row['reason']} |")
             errors.append(1.0)

@@ -47,8 +47,7 @@ def accuracy(crystal: PlainStructure) -> dict[str, Any]:
         note = f"The half-Heusler model was not tuned on {', '.join(missing)}; use `anchoring`."
         return {"fidelity": "unanchored", "fidelity_note": note, "kappa_typical_error": None}
     error = card["kappa_median_error"]
-    note = (
-        f"Half-Heuslers use a model tuned on {card['cells']} {card['dft']} cells; its conductivity "
-        f"differs from published DFT by a median of {error:.0%}."
-    )
+    note = f"Half-Heuslers use a model tuned on {card['cells']} PBEsol cells."
+    if error is not None:  # a model that has just been made is not scored yet
+        note += f" Its conductivity differs from published DFT by a median of {error:.0%}."
     return {"fidelity": "anchored", "fidelity_note": note, "kappa_typical_error": error}
