@@ -121,7 +121,11 @@ def test_configurations_are_added_until_the_target_is_met():
     fine = sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
     assert fine.error <= rough.error * 0.7
     assert fine.evaluated > rough.evaluated
-    options |= {"error_target": 1e-5, "max_configurations": 12}
+    options |= {"max_configurations": rough.evaluated}
+    assert (
+        sample_force_constants(COPPER, 320, SamplingSettings(**options), emt).error == rough.error
+    )
+    options |= {"error_target": rough.error / 4}
     with pytest.raises(UnconvergedError, match="max_configurations"):
         sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
 

@@ -95,6 +95,7 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
                 "configurations": len(found.force_set.forces),
                 "cutoffs": fit.cutoffs,
                 "fit_residual": fit.residual,
+                "error_target_met": found.error <= (self.sampling.error_target or np.inf),
                 "polar": born is not None,
             },
             {

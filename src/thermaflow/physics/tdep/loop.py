@@ -27,6 +27,8 @@ Evaluate = Callable[[list[Atoms]], list[Evaluation]]
 CONSISTENCY = 0.06
 MAX_ROUNDS = 12
 SHORTENING = 0.8
+# At max_configurations, an error within this many targets is reported with the result.
+NEAR_MISS = 3
 EQUATIONS_PER_PARAMETER = 3
 # Forces this many times the median of their batch come from a hole in the potential.
 OUTLIER_FORCES = 4.0
@@ -121,6 +123,8 @@ class _Loop:
                     raise
             else:
                 if settings.error_target is None or error <= settings.error_target:
+                    break
+                if self._room() < 1 and error <= NEAR_MISS * settings.error_target:
                     break
                 wanted = len(samples) + self._more(len(samples), error, settings.error_target)
         supercell = self.model.supercell
