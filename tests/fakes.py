@@ -1,5 +1,6 @@
 """Calculators, engines and jobs for tests. Workers import them from this folder."""
 
+import json
 import os
 import signal
 import time
@@ -32,6 +33,10 @@ class Troublesome(EMT):
             self.results["energy"] = float("nan")
         if "Ag" in symbols:
             os.kill(os.getpid(), signal.SIGKILL)
+
+
+def emt_from_file(options):
+    return EMT(**json.loads(Path(options).read_text()))
 
 
 class Slow(EMT):

@@ -80,6 +80,17 @@ def test_ctrl_c_stops_the_workers_and_says_how_to_resume(tmp_path):
     assert not any(worker.is_running() for worker in workers)
 
 
+def test_a_calculators_file_is_found_beside_the_campaign_and_counts_by_content(tmp_path):
+    engine = {"calculator": "fakes.emt_from_file", "arguments": {"options": "emt.json"}}
+    campaign = {"materials": ["fcc:Cu"], "engine": engine, "properties": ["relaxation"]}
+    energies = []
+    for cutoff in (False, True):
+        write_yaml(tmp_path / "emt.json", {"asap_cutoff": cutoff})
+        [row] = tf.run(write_yaml(tmp_path / "c.yaml", campaign), tmp_path / "out").rows
+        energies.append(row["energy_per_atom"])
+    assert energies[0] != pytest.approx(energies[1], abs=1e-4)
+
+
 def test_polymorphs_and_engines_keep_their_own_rows(tmp_path):
     campaign = {"materials": ["fcc:Cu", "bcc:Cu"], "properties": ["cohesive_energy"]}
     tf.run(campaign | {"engine": "emt"}, tmp_path, workers=1)

@@ -1,10 +1,13 @@
 """Any ASE calculator as an engine."""
 
+import hashlib
 import json
+import os
 import pkgutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 from ase import Atoms
@@ -35,6 +38,16 @@ class CalculatorEngine(Engine):
 
     def atom_energy(self, boxed_atom: Atoms) -> float:
         return float(self._loaded().get_potential_energy(boxed_atom.copy()))
+
+    def identity(self) -> dict[str, Any]:
+        """A file counts by its content, so that retrained weights do not get the old results."""
+        arguments = {
+            name: _file_digest(Path(value), Path(value).stat().st_mtime_ns)
+            if names_a_file(value)
+            else value
+            for name, value in self.arguments.items()
+        }
+        return super().identity() | {"arguments": arguments}
 
     def check_installed(self) -> None:
         try:
@@ -89,6 +102,16 @@ class MakerEngine(Engine):
         maker = json.loads(self.maker)
         chosen = maker.get("calculator_meta") or maker["@class"]
         return str(chosen["value"] if isinstance(chosen, dict) else chosen)
+
+
+def names_a_file(value: Any, folder: Path = Path()) -> bool:
+    return isinstance(value, str) and bool(Path(value).suffix) and os.path.isfile(folder / value)  # noqa: PTH113
+
+
+@cache
+def _file_digest(path: Path, modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 from monty.json import MontyEncoder
 
 from thermaflow.engines.base import Engine
-from thermaflow.engines.calculator import CalculatorEngine, MakerEngine
+from thermaflow.engines.calculator import CalculatorEngine, MakerEngine, names_a_file
 from thermaflow.errors import InputError
 from thermaflow.settings import check_keys, from_mapping
 
@@ -37,6 +37,12 @@ def as_engine(given: Any, folder: Path = Path()) -> Engine:
         raise InputError(f"engine must be a name or a mapping with a name, not {given!r}")
     settings = dict(given)
     name = str(settings.pop("name", "ase" if "calculator" in settings else DEFAULT_ENGINE))
+    if isinstance(arguments := settings.get("arguments"), Mapping):
+        # Jobs run in other folders than the one that these were written for.
+        settings["arguments"] = {
+            key: str((folder / value).resolve()) if names_a_file(value, folder) else value
+            for key, value in arguments.items()
+        }
     if "." in name:
         return from_mapping(CalculatorEngine, settings, "engine", calculator=name)
     check_keys([name.lower()], ENGINES, "engine")
