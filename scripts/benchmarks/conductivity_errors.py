@@ -62,6 +62,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("crystals", nargs="*", default=CRYSTALS, metavar="PROTOTYPE")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--reference-configurations", type=int, default=400)
     args = parser.parse_args()
     print(
@@ -71,7 +72,10 @@ def main():
     for prototype in args.crystals:
         crystal = relaxed(prototype)
         on_mesh, endless = converged(crystal, args.reference_configurations)
-        runs = [default_run(crystal, seed) for seed in range(args.seeds)]
+        runs = [
+            default_run(crystal, seed)
+            for seed in range(args.first_seed, args.first_seed + args.seeds)
+        ]
         extrapolated, errors, plain, random_errors, counts = np.transpose(runs)
         for label, truth, kappas, widths in [
             ("`kappa_error`", endless, extrapolated, errors),

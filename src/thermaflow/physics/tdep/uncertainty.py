@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 _STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 COARSE_DENSITY = 0.05  # of the default number of mesh points
 COARSE_TOLERANCE = 0.05
-# A coarse mesh lacks the longest waves, which feel noise in the constants most.
-COARSE_ALLOWANCE = 1.25
+# A coarse mesh lacks the longest waves, which feel noise in the constants most, and a loop that
+# stops at a small estimate tends to stop at a low one.
+COARSE_ALLOWANCE = 1.4
 
 
 def configuration_error(fit: "Fit", settings: SolverSettings) -> np.ndarray:
@@ -44,13 +45,16 @@ def configuration_error(fit: "Fit", settings: SolverSettings) -> np.ndarray:
 
 
 def summarise(found: Conductivity, relative_error: float | np.ndarray | None) -> dict[str, Any]:
-    """Plain values, with the three independent errors added in quadrature."""
+    """Plain values. The random errors add in quadrature; the mesh's is a bias, and adds whole."""
     parts = {
         "configurations": None if relative_error is None else relative_error * found.kappa,
         "sampling": found.sampling_error,
         "mesh": found.mesh_error,
     }
-    total = np.linalg.norm([part for part in parts.values() if part is not None], axis=0)
+    total = np.hypot(
+        (0 if relative_error is None else relative_error) * found.kappa, found.sampling_error
+    )
+    total += found.mesh_error
     return {
         "temperatures": found.temperatures.tolist(),
         "kappa": found.kappa.tolist(),
