@@ -17,7 +17,7 @@ from thermaflow.physics.tdep.loop import sample_force_constants
 from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.tdep.uncertainty import summarise
 
-CRYSTALS = ["half-heusler:ZrNiSn", "rocksalt:MgO"]
+CRYSTALS = ["half-heusler:ZrNiSn", "rocksalt:MgO", "diamond:Si", "zincblende:GaAs"]
 TEMPERATURE = 500.0
 ENGINE = as_engine("sevennet")
 
