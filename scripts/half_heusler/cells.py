@@ -31,7 +31,7 @@ def main() -> None:
     dft = QuickGpawEngine(magnetic=False)  # all have 8 or 18 valence electrons
     family = names()
     guesses = [build_prototype(f"half-heusler:{name}")[1] for name in family]
-    relaxed = SevenNetEngine().relax(guesses, "cell", Convergence())
+    relaxed = SevenNetEngine().untuned.relax(guesses, "cell", Convergence())
     crystals = [near_dft_volume(each.atoms, dft.functional) for each in relaxed]
     order = list(enumerate(covering_order(crystals, args.cells)))
     for number, index in order[args.part[0] :: args.part[1]]:

@@ -15,7 +15,7 @@ FOLDS = 4
 
 
 def main() -> None:
-    cells, untuned = dft_cells(), SevenNetEngine()
+    cells, untuned = dft_cells(), SevenNetEngine().untuned
     held_back, predicted = [], []
     for fold in range(FOLDS):
         others = [cell for number, cell in enumerate(cells) if number % FOLDS != fold]

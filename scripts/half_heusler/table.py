@@ -52,7 +52,6 @@ def main() -> None:
     args = parser.parse_args()
     campaign = {
         "materials": [f"half-heusler:{name}" for name in names()],
-        "engine": {"name": "sevennet", "half_heusler_model": True},
         "properties": ["bulk_modulus", "elasticity", "conductivity"],
     }
     card = json.loads((DATA / "model.json").read_text("utf-8"))

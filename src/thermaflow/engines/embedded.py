@@ -18,7 +18,7 @@ class SevenNetEngine(Engine):
     """`model` is 7net-l3i5, 7net-0, or the path of a checkpoint."""
 
     model: str = "7net-l3i5"
-    half_heusler_model: bool = False  # use 7net-l3i5's shipped tuned weights for half-Heuslers
+    half_heusler_model: bool = True  # use 7net-l3i5's shipped tuned weights for half-Heuslers
 
     name: ClassVar[str] = "sevennet"
     packages: ClassVar[tuple[str, ...]] = ("sevenn", "torch")

@@ -52,7 +52,7 @@ class TuningMaker(PropertyMaker):
         from thermaflow.engines.tuning import tuned_engine
 
         anchored: AnchoredEngine = self.anchored
-        structures: list[Any] = anchored.family or [context.material.found]
+        structures: list[Any] = [*anchored.family] or [context.material.found]
         count = min(max(FEWEST_CELLS, _covering_count(structures) + 1), anchored.max_cells)
         while True:
             designs = self._designs(context, structures, count)
