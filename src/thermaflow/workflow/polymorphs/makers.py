@@ -103,6 +103,11 @@ class PolymorphMaker(PropertyMaker):
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in super().settings().items() if name != "sources"}
 
+    def row_header(self, material: Material) -> dict[str, Any]:
+        """Without the fidelity, which depends on the crystal that is yet to be chosen."""
+        unknown = self.engine.accuracy(None)
+        return {k: v for k, v in super().row_header(material).items() if k not in unknown}
+
     def upstream(self, material: Material) -> dict[str, Step]:
         # DFT is too slow for dozens of candidates, so the embedded potential screens for it.
         engine: Any = DEFAULT_ENGINE if self.engine.fidelity == "dft" else self.engine.untuned
