@@ -1,5 +1,5 @@
 # Find half-Heuslers that conduct heat poorly, among those that Tranås et al. did not compute.
-# Every candidate gets its 4c site and its elastic features; 40 get a TDEP conductivity.
+# Every candidate gets its 4c site and its elastic features; 30 get a TDEP conductivity.
 
 half_heuslers:
   - elements:
@@ -17,4 +17,4 @@ half_heuslers:
 properties: [elasticity, conductivity]
 
 learning:
-  - {method: discovery, target: kappa_500K, budget: 40, batch: 2}
+  - {method: discovery, target: kappa_500K, budget: 30, batch: 2}

@@ -67,6 +67,7 @@ def test_the_4c_site_is_chosen_by_energy(tmp_path):
     candidates = {"names": ["NiSnZr", "TiSbCo", "KBaBi"], "site": "energy"}
     run = tf.run({"half_heuslers": candidates, "properties": ["relaxation"]}, tmp_path, workers=1)
     assert [site_name(row) for row in run.rows] == ["ZrNiSn", "TiCoSb", "KBiBa"]
+    assert {row["fidelity"] for row in run.rows} == {"anchored"}
 
 
 def test_forests_predict_the_unlabelled_and_say_what_to_add(tmp_path, truth):

@@ -42,8 +42,8 @@ def _parity(study: Study) -> Iterator[Figure]:
 
 def _comparison(model: Study, target: str) -> Figure:
     points = series("points", model["known"], model["predicted"], labels=model["names"])
-    axes = ({"label": f"{source} {target}", "log": True} for source in ("Published", "Predicted"))
-    return figure(model["title"], *axes, points, diagonal=True)  # type: ignore[arg-type]
+    x, y = ({"label": f"{source} {target}", "log": True} for source in ("Published", "Predicted"))
+    return figure(model["title"], x, y, points, diagonal=True)
 
 
 def _component_map(study: Study) -> Figure:
@@ -59,7 +59,7 @@ def _component_map(study: Study) -> Figure:
             x, y = np.array([[*pca["coordinates"][i], 0][:2] for i in rows]).T.tolist()
             labels = [pca["names"][i] for i in rows]
             groups.append(series("points", x, y, kind, labels=labels, show_labels=kind == marked))
-    first, second, *_ = *pca["explained_variance"], 0
+    first, second = [*pca["explained_variance"], 0][:2]
     return figure("Principal components", f"PC 1 ({first:.0%})", f"PC 2 ({second:.0%})", *groups)
 
 

@@ -47,9 +47,6 @@ def site_features(
 class SiteModel(Regressor):
     """A Matérn process on ln κ, with a linear trend and a length for each of `site_features`."""
 
-    def __init__(self, with_tdep: bool = False) -> None:
-        self.with_tdep = with_tdep
-
     def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
         self.logs_, self.inputs_ = np.log(y), Z
         self.process_ = _process().fit(Z, self.logs_)

@@ -83,7 +83,7 @@ class ConductivityModel:
         self.names = tuple(_site_features(rows[0], with_tdep))
         self.X, self.paper = best_features(rows, with_tdep), paper_dataset(rows, "tier1")
         with threadpool_limits(1):
-            self.estimator = SiteModel(with_tdep).fit(self.X, self.paper.y)
+            self.estimator = SiteModel().fit(self.X, self.paper.y)
         self.components = Components.of(self.paper.X)
         self.elements = {symbol for row in rows for symbol in sites_of(row["name"])}
 

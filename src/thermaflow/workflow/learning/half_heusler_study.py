@@ -136,11 +136,11 @@ def best_models(rows: list[dict[str, Any]], sets: Sequence[np.ndarray]) -> dict[
     solved = np.flatnonzero([row[CALCULATED] for row in rows])
     with threadpool_limits(1):
         X = best_features(rows, False)
-        plain = np.array(Committee.fit(SiteModel(False), X, y, sets).predict(X))
+        plain = np.array(Committee.fit(SiteModel(), X, y, sets).predict(X))
         X = best_features([rows[i] for i in solved], True)
         usable = [np.flatnonzero(np.isin(solved, each)) for each in sets]
         full = plain.copy()
-        full[:, solved] = Committee.fit(SiteModel(True), X, y[solved], usable).predict(X)
+        full[:, solved] = Committee.fit(SiteModel(), X, y[solved], usable).predict(X)
     found = {"best_without_tdep": plain, "best": full}
     return {model: {"mean": mean, "spread": spread} for model, (mean, spread) in found.items()}
 
