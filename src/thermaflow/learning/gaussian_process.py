@@ -1,6 +1,7 @@
 """Gaussian process regression (the paper's Eq. 12 to 14)."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,15 +58,24 @@ class GaussianProcess(Regressor):
             Z[rows], target[rows], self.shape, self.trend, self.relevance, self.prior
         )
         self.inputs_ = Z
-        # One matrix, overwritten in turn by its Cholesky factor and by that factor's inverse.
-        matrix = np.empty((len(y), len(y)))
-        for block in _blocks(len(y)):
-            matrix[block, block.start :] = self.kernel_.between(Z[block], Z[block.start :])
-        matrix.flat[:: len(y) + 1] += self.kernel_.noise
-        factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        self.root_, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+        self.root_, _ = lapack.dtrtri(self._cholesky(Z), lower=True, overwrite_c=True)
         self.weights_ = self.root_.T @ (self.root_ @ target)
         self._cross_validate()
+
+    def _cholesky(self, Z: np.ndarray) -> np.ndarray:
+        """One matrix, overwritten in turn by the covariance, its factor and that one's inverse."""
+        matrix = np.empty((len(Z), len(Z)))
+        while True:
+            for block in _blocks(len(Z)):
+                matrix[block, block.start :] = self.kernel_.between(Z[block], Z[block.start :])
+            matrix.flat[:: len(Z) + 1] += self.kernel_.noise
+            try:
+                return cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+            except np.linalg.LinAlgError:
+                # Many near-identical rows can have less noise than the rounding of their matrix.
+                if not self.kernel_.noise < 1:
+                    raise
+                self.kernel_ = replace(self.kernel_, noise=10 * self.kernel_.noise)
 
     def _cross_validate(self) -> None:
         """Each fold's residuals follow from its block of the inverse covariance."""

@@ -67,8 +67,8 @@ def preview(campaign: Campaign, flow: Flow, cores: int) -> dict[str, Any]:
         work = WORK.get(kind, lambda size: Work(_steps(size), size.atoms))(size)
         return JOB_SECONDS + work.calls * seconds_per_call(work.atoms) + work.seconds
 
-    def all_properties(material: Material) -> float:
-        steps = {maker.kind for maker in campaign.makers}
+    def all_properties(material: Material, makers: Sequence[PropertyMaker]) -> float:
+        steps = {maker.kind for maker in makers if not maker.only or material.name in maker.only}
         steps |= {"force_constants"} if "conductivity" in steps else set()
         return sum(cost(kind, material) for kind in steps)
 
@@ -79,11 +79,13 @@ def preview(campaign: Campaign, flow: Flow, cores: int) -> dict[str, Any]:
         if isinstance(job.maker, PropertyMaker):
             seconds[kind] += cost(kind, materials[0])
         elif materials:  # the properties of a formula, planned once its structure is found
-            seconds[kind] += all_properties(materials[0])
+            makers = next(each for each in job.function_args if isinstance(each, list))
+            seconds[kind] += all_properties(materials[0], makers)
         else:
             seconds[kind] += LEARNING_SECONDS
     loops = [step for step in campaign.learning if step.chooses_materials] if jobs else []
-    chosen = sum(all_properties(m) for step in loops for m in campaign.materials[: step.budget])
+    picks = [material for step in loops for material in campaign.materials[: step.budget]]
+    chosen = sum(all_properties(material, campaign.makers) for material in picks)
     total = sum(seconds.values()) + chosen
     return {
         "materials": len(campaign.materials),
