@@ -118,6 +118,8 @@ class ResultStore:
                 store = self.job_store.additional_stores["data"]
             store = self._sibling("blobs") if store is None else store
             store.key = "blob_uuid"
+            if isinstance(store, SQLiteStore):  # or a reader would scan every blob for each one
+                store.ensure_index("blob_uuid")
             self._collections["blobs"] = store
         return self._collections["blobs"]
 
