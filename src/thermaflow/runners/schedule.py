@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 from jobflow import Flow, Job, JobOrder, OnMissing, Response
 
-from thermaflow.errors import InputError
-
 
 @dataclass(eq=False)
 class Node:
@@ -49,10 +47,6 @@ class Schedule:
     def lose(self, node: Node) -> None:
         """The job left no output. Children run only if they have said that they can."""
         self._release(node, lost=True)
-
-    def check_complete(self) -> None:
-        if self.ended < self.total:
-            raise InputError("the flow's jobs depend on each other in a cycle")
 
     def _release(self, node: Node, lost: bool) -> None:
         ending = [(node, lost)]
