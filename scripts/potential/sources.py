@@ -1,6 +1,9 @@
 """The reference data that the scripts of this folder read, and what they must keep out."""
 
 import csv
+import gzip
+import io
+import json
 import os
 import zlib
 from collections import Counter
@@ -9,12 +12,15 @@ from math import gcd
 from pathlib import Path
 
 import ase.io
+import numpy as np
 from ase import Atoms
-from ase.formula import Formula
+
+from thermaflow.engines.weights import SHIPPED as WEIGHTS
+from thermaflow.material import file_digest
+from thermaflow.records import Evaluation
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-SHIPPED = ROOT / "src" / "thermaflow" / "data"
 # docs/potential.md lists these files and their sources.
 DATA = Path(os.environ.get("THERMAFLOW_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
 WORK = ROOT / "runs" / "potential"  # what is quick to remake, and not committed
@@ -31,12 +37,19 @@ def table(name: str) -> list[dict[str, str]]:
 @cache
 def crystals() -> dict[str, Atoms]:
     """The Materials Project's primitive cells, by id."""
-    cells = ase.io.read(DATA / "crystals" / "materials_project.extxyz.gz", ":")
-    return {cell.info["mp_id"]: cell for cell in cells}
+    return {
+        cell.info["mp_id"]: cell for cell in read_zipped("crystals/materials_project.extxyz.gz")
+    }
 
 
-def composition(given: Atoms | str) -> Composition:
-    counts = Formula(given).count() if isinstance(given, str) else Counter(given.symbols)
+def read_zipped(name: str) -> list[Atoms]:
+    # ASE seeks to each frame, which in a zipped file starts again from the top.
+    text = gzip.decompress((DATA / name).read_bytes()).decode()
+    return ase.io.read(io.StringIO(text), ":", format="extxyz")
+
+
+def composition(cell: Atoms) -> Composition:
+    counts = Counter(cell.symbols)
     divisor = gcd(*counts.values())
     return tuple(sorted((symbol, count // divisor) for symbol, count in counts.items()))
 
@@ -64,3 +77,26 @@ def held_out() -> frozenset[Composition]:
 
 def training_crystals() -> list[Atoms]:
     return [each for each in crystals().values() if composition(each) not in held_out()]
+
+
+def dft_cells(*patterns: Path) -> list[Evaluation]:
+    """The cells in these files, with GPAW's PBEsol forces and stresses."""
+    paths = [path for each in patterns for path in sorted(each.parent.glob(each.name))]
+    return [
+        Evaluation(each, each.get_potential_energy(), each.get_forces(), each.get_stress(False))
+        for path in paths
+        for each in ase.io.read(path, ":")
+    ]
+
+
+def ship(name: str, arrays: dict[str, np.ndarray]) -> None:
+    """Write one of the package's weights files, and its digest."""
+    np.savez_compressed(WEIGHTS / name, **arrays)
+    record_in_card("files", {name: file_digest(WEIGHTS / name)})
+
+
+def record_in_card(section: str, content: dict[str, object]) -> None:
+    path = WEIGHTS / "card.json"
+    card = json.loads(path.read_text("utf-8")) if path.exists() else {}
+    card[section] = card.get(section, {}) | content
+    path.write_text(json.dumps(card, indent=1, ensure_ascii=False) + "\n", "utf-8")

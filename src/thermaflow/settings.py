@@ -42,7 +42,7 @@ def from_mapping(cls: type[T], values: Any, where: str, /, **fixed: Any) -> T:
         values = {}
     if not isinstance(values, Mapping):
         raise InputError(f"{where} must be a mapping of settings, not {values!r}")
-    fields = [f for f in dataclasses.fields(cls) if f.init and f.name not in fixed]  # type: ignore[arg-type]
+    fields = [f for f in dataclasses.fields(cls) if f.init and f.repr and f.name not in fixed]  # type: ignore[arg-type]
     check_keys(values, [field.name for field in fields], f"{where} setting")
     for field in fields:
         required = field.default is dataclasses.MISSING is field.default_factory

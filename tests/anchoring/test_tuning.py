@@ -6,8 +6,8 @@ from ase.build import bulk
 
 from thermaflow.engines.calculator import EmtEngine
 from thermaflow.engines.embedded import SevenNetEngine
-from thermaflow.engines.sevennet.graph import Graph
-from thermaflow.engines.sevennet.network import CompiledNetwork
+from thermaflow.potentials.graph import Graph
+from thermaflow.potentials.network import CompiledNetwork
 from thermaflow.engines.sevennet.potential import Potential
 from thermaflow.engines.tuned import TunedEngine, pack_changes, untuned_arrays
 from thermaflow.engines.tuning import STRESS_WEIGHT, TunableNetwork, tuned_engine

@@ -14,7 +14,7 @@ from sevenn.model_build import build_E3_equivariant_model
 from sevenn.util import load_checkpoint, pretrained_name_to_path
 
 from thermaflow.engines.sevennet.array_cache import keep_arrays, read_arrays
-from thermaflow.engines.sevennet.network import CompiledNetwork
+from thermaflow.potentials.network import CompiledNetwork
 from thermaflow.engines.sevennet.potential import Potential, load_potential
 from thermaflow.engines.sevennet.stock import StockNetwork
 from thermaflow.engines.sevennet.weights import BUNDLED_MODELS, supported_elements, weights_digest
@@ -43,7 +43,7 @@ from ase.build import bulk
 from thermaflow.engines.sevennet import weights
 weights.supported_elements(), weights.weights_digest()
 assert "numba" not in sys.modules
-from thermaflow.engines.sevennet.kernels import convolution
+from thermaflow.potentials.kernels import convolution
 from thermaflow.engines.sevennet.potential import load_potential
 load_potential().evaluate([bulk("Si")])
 assert not {"torch", "sevenn"} & set(sys.modules)
@@ -57,7 +57,7 @@ assert convolution._scatter.stats.cache_hits
 def test_torchs_thread_limit_is_obeyed_and_kept():
     script = """
 import torch
-from thermaflow.engines.sevennet.network import _allowed_threads
+from thermaflow.potentials.network import _allowed_threads
 torch.set_num_threads(1)
 assert _allowed_threads() == torch.get_num_threads() == 1
 """

@@ -9,16 +9,10 @@ from typing import Any
 SCORED = ("volume_per_atom", "bulk_modulus", "shear_modulus", "cohesive_energy", "kappa")
 
 
-def accuracy_fields(
-    fidelity: str, scored_as: str | None = None, note: str | None = None
-) -> dict[str, Any]:
+def typical_errors(scored_as: str | None) -> dict[str, float | None]:
     """`scored_as` names a section of typical_errors.json. What it lacks was not measured."""
-    scores = {}
-    if scored_as:  # tuning fits no energies, so those are always the potential's
-        cohesion = _scores()["potential"]["cohesive_energy"]
-        scores = _scores()[scored_as] | {"cohesive_energy": cohesion}
-    errors = {f"{name}_typical_error": scores.get(name, {}).get("median") for name in SCORED}
-    return {"fidelity": fidelity, "fidelity_note": note, **errors}
+    scores = _scores().get(scored_as or "", {})
+    return {f"{name}_typical_error": scores.get(name, {}).get("median") for name in SCORED}
 
 
 @cache

@@ -1,19 +1,17 @@
-"""SevenNet, tuned on DFT cells that the campaign itself computes."""
+"""A potential, tuned on DFT cells that the campaign itself computes."""
 
-import base64
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 from ase import Atoms
 from pydantic import Field
 
-from thermaflow.engines.accuracy import accuracy_fields
 from thermaflow.engines.base import Engine
-from thermaflow.engines.embedded import SevenNetEngine
-from thermaflow.engines.registry import as_engine
-from thermaflow.engines.sevennet.weights import DEFAULT_MODEL
+from thermaflow.engines.potential import PotentialEngine
+from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
+from thermaflow.engines.weights import Weights
 from thermaflow.errors import CalculationError, InputError
 from thermaflow.material import PlainStructure, digest, structure_digest
 from thermaflow.records import Evaluation
@@ -26,8 +24,9 @@ FEWEST_CELLS = 3  # two to tune on and one to hold back
 class AnchoredEngine(Engine):
     """One model for each crystal or, given a `family`, one model for all."""
 
-    dft: Engine = "gpaw-quick"  # type: ignore[assignment]  # or whatever as_engine takes
-    model: str = DEFAULT_MODEL
+    # Each is an engine, or whatever as_engine takes.
+    dft: Engine = "gpaw-quick"  # type: ignore[assignment]
+    start: PotentialEngine = DEFAULT_ENGINE  # type: ignore[assignment]
     # The crystals that get DFT cells, in covering order.
     family: list[dict[str, Any]] = field(default_factory=list)
     cell_atoms: Annotated[int, Field(ge=2, le=200)] = 12
@@ -37,58 +36,83 @@ class AnchoredEngine(Engine):
 
     name: ClassVar[str] = "anchored"
     fidelity: ClassVar[str] = "anchored"
-    packages: ClassVar[tuple[str, ...]] = SevenNetEngine.packages
     knows_free_atoms: ClassVar[bool] = False
-    reach: ClassVar[float] = SevenNetEngine.reach
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dft", as_engine(self.dft))
-        check_fields(self, skip=("dft",))
-        if self.dft.fidelity == self.fidelity:
+        dft, start = as_engine(self.dft), as_engine(self.start)
+        check_fields(self, skip=("dft", "start"))
+        if not isinstance(start, PotentialEngine):
+            raise InputError(
+                f"anchoring tunes the engines sevennet and nequix, not {start.label}; "
+                "name the DFT code under `anchoring: {dft: ...}`"
+            )
+        if dft.fidelity == self.fidelity:
             raise InputError("a potential cannot be anchored to another anchored potential")
+        wanted: Any = dft.functional_name
+        if wanted and start.functional not in (None, wanted):
+            raise InputError(
+                f"the engine's functional is {start.functional}, but that of {dft.label} is not. "
+                f"Set `anchoring: {{dft: {{name: {dft.name}, functional: {start.functional}}}}}`"
+            )
+        if start.weights.functional and wanted in ("PBE", "PBEsol"):
+            start = dataclasses.replace(start, functional=wanted)
+        object.__setattr__(self, "dft", dft)
+        object.__setattr__(self, "start", start)
 
-    @cached_property
-    def untuned(self) -> SevenNetEngine:
-        return SevenNetEngine(self.model, half_heusler_model=False)
+    @property
+    def for_energies(self) -> Engine:
+        return self.start.for_energies
+
+    @property
+    def weights(self) -> Weights:
+        return self.start.weights
+
+    @property
+    def functional_name(self) -> str | None:
+        return self.dft.functional_name
+
+    @property
+    def scored_as(self) -> str | None:
+        return self.start.scored_as if self.dft.fidelity == "dft" else None
 
     def weights_key(self, crystal: PlainStructure) -> str:
         """Where the store keeps the weights for this crystal."""
         return digest("tuned weights", self.id, None if self.family else structure_digest(crystal))
 
     def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> Engine:
-        from thermaflow.engines.tuned import TunedEngine
-
         blob = read_blob(self.weights_key(crystal))
         if blob is None:
             raise CalculationError("the store lacks the tuned weights")
-        return TunedEngine(self.model, base64.b64decode(blob["npz"]))
+        return dataclasses.replace(self.start, changes=blob["npz"])
 
-    def accuracy(self, crystal: PlainStructure | None) -> dict[str, Any]:
-        if self.model != DEFAULT_MODEL or self.dft.fidelity != "dft":
-            return super().accuracy(crystal)
-        note = "The typical errors of anchoring were measured on half-Heuslers, with its defaults."
-        scored_as = "half_heusler_model" if self.family else "anchored_compound"
-        return accuracy_fields(self.fidelity, scored_as, note)
+    def accuracy(self) -> dict[str, Any]:
+        note = "The typical errors are those of the potential before anchoring."
+        return super().accuracy() | {"fidelity_note": note if self.scored_as else None}
 
     def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
         """Before there is a crystal, as in a search for its structure, nothing is tuned."""
-        return self.untuned.calculate(cells)
+        return self.start.calculate(cells)
+
+    def reach(self, crystal: Atoms) -> float:
+        return self.start.reach(crystal)
 
     def supported_elements(self) -> Iterable[str]:
-        ours = frozenset(self.untuned.supported_elements())
+        ours = frozenset(self.start.supported_elements())
         return ours.intersection(self.dft.supported_elements() or ours)
 
     def check_installed(self) -> None:
+        self.start.check_installed()
         self.dft.check_installed()
 
     @property
     def label(self) -> str:
-        return f"{self.untuned.label} anchored to {self.dft.label}"
+        return f"{self.for_energies.label} anchored to {self.dft.label}"
 
     def identity(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            "potential": self.untuned.identity(),
+            "potential": self.start.identity(),
+            "tuning": 2,  # raise it when the same cells would give other weights
             "dft": self.dft.identity(),
             "family": digest([structure_digest(each) for each in self.family]),  # type: ignore[arg-type]
             "cell_atoms": self.cell_atoms,
@@ -97,4 +121,4 @@ class AnchoredEngine(Engine):
         }
 
     def versions(self) -> dict[str, str]:
-        return self.dft.versions() | super().versions()
+        return self.dft.versions() | self.start.versions()

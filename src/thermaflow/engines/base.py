@@ -11,7 +11,8 @@ import numpy as np
 from ase import Atoms
 from monty.json import MSONable
 
-from thermaflow.engines.accuracy import accuracy_fields
+from thermaflow.engines.accuracy import typical_errors
+from thermaflow.engines.weights import Weights
 from thermaflow.errors import CalculationError, InputError
 from thermaflow.material import PlainStructure, digest
 from thermaflow.physics.phonons.force_constants import BornCharges
@@ -51,8 +52,6 @@ class Engine(MSONable):
     presets: ClassVar[dict[str, dict[str, Any]]] = {}  # named sets of settings
     # A potential trained on crystals alone gives a wrong energy for the free atom.
     knows_free_atoms: ClassVar[bool] = True
-    # Å. Atoms further apart do not feel each other, so such a crystal has no volume to find.
-    reach: ClassVar[float] = np.inf
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -89,13 +88,38 @@ class Engine(MSONable):
         return self
 
     @property
-    def untuned(self) -> "Engine":
-        """The engine that gives energies, since tuning fits none."""
+    def for_energies(self) -> "Engine":
+        """The engine that gives energies, since neither tuning nor the correction fits atoms'."""
         return self
 
-    def accuracy(self, crystal: PlainStructure | None) -> dict[str, Any]:
-        """The fields of a row that say how far to trust this engine on this crystal."""
-        return accuracy_fields(self.fidelity)
+    @property
+    def weights(self) -> Weights | None:
+        """Those of a potential on thermaflow's kernels."""
+        return None
+
+    @property
+    def functional_name(self) -> str | None:
+        """The functional that the engine uses or imitates, if that is known."""
+        return getattr(self, "functional", None)
+
+    @property
+    def scored_as(self) -> str | None:
+        """The name under which its errors were measured, if they were."""
+        return None
+
+    def accuracy(self) -> dict[str, Any]:
+        """The fields of a row that say what kind of numbers it holds, and how far to trust them."""
+        return {
+            "fidelity": self.fidelity,
+            "fidelity_note": None,
+            "functional": self.functional_name,
+            "energy_functional": self.for_energies.functional_name,
+            **typical_errors(self.scored_as),
+        }
+
+    def reach(self, crystal: Atoms) -> float:
+        """Å. Atoms further apart do not feel each other, so such a crystal has no volume."""
+        return np.inf
 
     def supported_elements(self) -> Iterable[str] | None:
         """None when the engine cannot say beforehand."""

@@ -16,7 +16,8 @@ from thermaflow.settings import check_keys, from_mapping
 DEFAULT_ENGINE = "sevennet"
 
 ENGINES = {
-    "sevennet": "thermaflow.engines.embedded:SevenNetEngine",
+    "sevennet": "thermaflow.engines.potential:PotentialEngine",
+    "nequix": "thermaflow.engines.potential:NequixEngine",
     "emt": "thermaflow.engines.calculator:EmtEngine",
     "ase": "thermaflow.engines.calculator:CalculatorEngine",
     "gpaw": "thermaflow.engines.gpaw:GpawEngine",

@@ -1,20 +1,17 @@
 """Anchoring: run DFT on small cells, tune the potential, check it, and add cells as needed."""
 
-import base64
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ase import Atoms
 
-from thermaflow.engines.accuracy import accuracy_fields
 from thermaflow.engines.anchored import FEWEST_CELLS, AnchoredEngine
 from thermaflow.engines.base import Calculations, Engine
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
 from thermaflow.physics.anchoring.cells import (
     displaced_cell,
-    near_dft_volume,
     scaled,
     unstressed_scale,
 )
@@ -50,8 +47,6 @@ class TuningMaker(PropertyMaker):
         return self.anchored.weights_key(material.found)
 
     def compute(self, context: Context) -> Result:
-        from thermaflow.engines.tuning import tuned_engine
-
         anchored: AnchoredEngine = self.anchored
         structures: list[Any] = [*anchored.family] or [context.material.found]
         count = min(max(FEWEST_CELLS, _covering_count(structures) + 1), anchored.max_cells)
@@ -91,7 +86,7 @@ class TuningMaker(PropertyMaker):
                 "anchor_target_met": after.force <= anchored.target,
             },
             details,
-            {"npz": base64.b64encode(tuned_engine(anchored.model, cells).changes).decode()},
+            {"npz": anchored.start.tuned(cells).changes},
         )
 
     def _designs(self, context: Context, structures: Sequence[Any], count: int) -> dict[str, Atoms]:
@@ -113,7 +108,7 @@ class TuningMaker(PropertyMaker):
         return designs
 
     def _crystal(self, store: ResultStore, structure: Any) -> Atoms:
-        untuned, convergence = self.anchored.untuned, Convergence()
+        untuned, convergence = self.anchored.start, Convergence()
 
         def relax() -> Any:
             start = standard_primitive(to_atoms(structure), convergence.symmetry_tolerance)
@@ -121,26 +116,23 @@ class TuningMaker(PropertyMaker):
 
         # Stored, or another machine's rounding would make new cells and repeat their DFT.
         key = digest("crystal to anchor", untuned.id, structure_digest(structure))
-        relaxed = to_atoms(_remembered(store, key, relax))
-        return near_dft_volume(relaxed, getattr(self.engine, "functional", None))
+        return to_atoms(_remembered(store, key, relax))
 
     def _check(
         self, store: ResultStore, cells: list[Evaluation], displaced: int
     ) -> tuple[Errors, Errors]:
         """The errors on the held-back cells, before and after tuning on the others."""
-        from thermaflow.engines.tuning import tuned_engine
-
         split = len(cells) - max(1, round(HELD_BACK * displaced))
         held_back = cells[split:]
 
         def measure() -> Any:
-            engines = self.anchored.untuned, tuned_engine(self.anchored.model, cells[:split])
+            engines = self.anchored.start, self.anchored.start.tuned(cells[:split])
             atoms = [cell.atoms for cell in held_back]
             return [list(errors(engine.evaluate(atoms), held_back)) for engine in engines]
 
         # Stored, because the job starts again from the top after every round of DFT.
         contents = [structure_digest(to_plain(cell.atoms)) for cell in cells]
-        key = digest("held back", self.anchored.untuned.id, self.engine.id, contents)
+        key = digest("held back", self.anchored.id, contents)
         before, after = _remembered(store, key, measure)
         return Errors(*before), Errors(*after)
 
@@ -178,7 +170,7 @@ def anchoring_fields(context: Context) -> dict[str, Any]:
     seen = values.pop("anchor_elements")
     if missing := [each for each in context.material.elements if each not in seen]:
         note = f"No DFT cell held {', '.join(missing)}; raise anchoring's max_cells."
-        values |= accuracy_fields("unanchored", note=note)
+        values |= {"fidelity": "unanchored", "fidelity_note": note}
     return values
 
 

@@ -93,6 +93,8 @@ class PropertyMaker(Maker):
             return self.make_later(structure, name)
         material = as_material(structure, name)
         self.engine.check_elements(material.elements)
+        if self.engine.weights is not None:
+            self.engine.weights.require()
         plan = Plan()
         output = plan.add(self, material)
         return Flow(plan.take_jobs(), output=output, name=f"{material.name} {self.kind}")
@@ -122,7 +124,7 @@ class PropertyMaker(Maker):
             "engine": self.engine.name,
             "engine_label": self.engine.label,
             "engine_id": self.engine.id,
-            **self.engine.accuracy(material.structure),
+            **self.engine.accuracy(),
             **material.composition_fields(),
         }
 
@@ -189,9 +191,11 @@ class PropertyMaker(Maker):
                     record["reason"] if "blocked_by" in record else f"{name}: {record['reason']}"
                 )
                 return {"status": record["status"], "reason": reason, "blocked_by": name}, None
+        if self.engine.weights is not None:
+            self.engine.weights.require()  # a missing file is no fault of the material
         try:
             if material.structure is None:  # no weights tuned for a crystal can apply yet
-                engine = self.engine.untuned
+                engine = self.engine.for_energies
             else:
                 engine = self.engine.for_crystal(material.structure, store.get_blob)
             calculations = StoredCalculations(engine, store) if engine.fidelity == "dft" else engine

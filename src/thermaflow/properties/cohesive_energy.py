@@ -72,7 +72,7 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
 
     def upstream(self, material: Material) -> dict[str, Step]:
         corrected = self.reference == "corrected"
-        maker = IsolatedAtomMaker(engine=self.engine.untuned, corrected=corrected)
+        maker = IsolatedAtomMaker(engine=self.engine.for_energies, corrected=corrected)
         atoms = {f"{each} atom": Step(maker, _boxed(each, self.box)) for each in material.elements}
         return super().upstream(material) | atoms
 

@@ -22,14 +22,14 @@ class ConductivityMaker(PropertyMaker):
     """Two stored steps, forces and then the solver, so that only the second depends on the mesh."""
 
     name: str = "conductivity"
-    preset: Literal["default", "paper"] = "default"
+    preset: Literal["default", "three_phonon", "paper"] = "default"
     sampling: dict[str, Any] = field(default_factory=dict)  # SamplingSettings, over the preset's
     polar: bool | None = None  # None: whenever there are Born charges, but not in "paper"
     born_charges: dict[str, GivenCharges] = field(default_factory=dict)  # by name or formula
     # The rest are the fields of SolverSettings.
     mesh: int | tuple[int, int, int] | None = None
     temperatures: tuple[float, ...] = (300.0, 500.0, 700.0)  # K
-    solver: Literal["rta", "iterative"] = "iterative"
+    solver: Literal["rta", "iterative"] | None = None  # iterative, but rta in "three_phonon"
     smearing: float | None = None  # THz
     isotopes: bool | dict[str, float | dict[str | int, float]] = True
     boundary_length: float | None = None  # µm
@@ -58,6 +58,7 @@ class ConductivityMaker(PropertyMaker):
         super().__post_init__()
         if self.preset == "paper" and self.mesh is None:
             self.mesh = PAPER_MESH
+        self.solver = self.solver or ("rta" if self.preset == "three_phonon" else "iterative")
         self.convention = self.convention or ("tdep" if self.preset == "paper" else "standard")
         if isinstance(self.isotopes, dict):  # stores take only text as keys
             self.isotopes = {

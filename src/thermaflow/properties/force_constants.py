@@ -74,6 +74,7 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
 
     kind: ClassVar[str] = "force_constants"
     units: ClassVar[dict[str, str]] = {"cutoffs": "Å", "sampling_temperature": "K"}
+    revision: ClassVar[int] = 2
     in_row: ClassVar[bool] = False
 
     def compute(self, context: Context) -> Result:
@@ -92,11 +93,14 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
         fit, supercell = found.fit, found.force_set.supercell
         return Result(
             {
-                "sampling_temperature": self.sampling.temperature,
+                "sampling_temperature": 0.0
+                if self.sampling.displacement
+                else self.sampling.temperature,
                 "supercell_atoms": len(supercell.numbers),
                 "configurations": len(found.force_set.forces),
                 "cutoffs": fit.cutoffs,
                 "fit_residual": fit.residual,
+                "softness": found.softness,
                 "error_target_met": found.error <= (self.sampling.error_target or np.inf),
                 "polar": born is not None,
             },

@@ -52,10 +52,10 @@ class RelaxationMaker(PropertyMaker):
         [found] = context.calculations.relax([start], "cell", self.convergence)
         if (shortest := nearest_neighbor_distance(found.atoms)) < SHORTEST_DISTANCE:
             raise CalculationError(f"the atoms collapsed to {shortest:.2f} Å apart on relaxation")
-        if shortest > self.engine.reach:
+        if shortest > (reach := self.engine.reach(found.atoms)):
             raise CalculationError(
                 f"its atoms are {shortest:.2f} Å apart, and {self.engine.label} describes bonds "
-                f"only up to {self.engine.reach:g} Å. Use a DFT engine"
+                f"only up to {reach:.3g} Å. Use a DFT engine"
             )
         tidy = standard_primitive(found.atoms, min(tolerance, GAINED_SYMMETRY_TOLERANCE))
         symmetry = find_symmetry(tidy)

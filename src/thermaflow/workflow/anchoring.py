@@ -7,7 +7,6 @@ from typing import Any
 
 from thermaflow.engines.anchored import AnchoredEngine
 from thermaflow.engines.base import Engine
-from thermaflow.engines.embedded import SevenNetEngine
 from thermaflow.engines.registry import as_engine
 from thermaflow.errors import InputError
 from thermaflow.material import Material, to_atoms
@@ -22,11 +21,6 @@ def read_anchoring(
     given: Any, engine: Engine, materials: Sequence[Material], folder: Path
 ) -> AnchoredEngine:
     """The campaign's engine, anchored as `given` says: `true`, or a mapping of KEYS."""
-    if not isinstance(engine, SevenNetEngine):
-        raise InputError(
-            f"anchoring tunes the sevennet engine, not {engine.label}; "
-            "name the DFT code under `anchoring: {dft: ...}`"
-        )
     settings = {} if given is True or given is None else given
     if not isinstance(settings, Mapping):
         raise InputError(f"anchoring must be true or a mapping of settings, not {given!r}")
@@ -34,11 +28,14 @@ def read_anchoring(
     check_keys(settings, KEYS, "anchoring setting")
     scope = settings.pop("scope", "compound")
     check_keys([scope], ("compound", "family"), "anchoring scope")
-    if "dft" in settings:
-        settings["dft"] = as_engine(settings["dft"], folder)
+    by_default = {
+        "name": "gpaw-quick",
+        "functional": getattr(engine, "functional", None) or "PBEsol",
+    }
+    settings["dft"] = as_engine(settings.get("dft", by_default), folder)
     if scope == "family":
         settings.setdefault("max_cells", FAMILY_CELLS)
-    anchored = from_mapping(AnchoredEngine, settings, "anchoring", model=engine.model)
+    anchored = from_mapping(AnchoredEngine, settings, "anchoring", start=engine)
     for material in materials:
         if material.structure is not None:
             try:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from thermaflow.engines.half_heusler import is_half_heusler
 from thermaflow.errors import InputError
 from thermaflow.formats.shipped import LABEL_TABLES
 from thermaflow.formats.structures import as_material
@@ -25,6 +24,7 @@ from thermaflow.material import to_atoms
 from thermaflow.settings import check_fields, from_mapping
 
 PUBLISHED = "tranas2022"
+_F43M = 216
 
 
 @dataclass
@@ -91,7 +91,9 @@ def site_choices(*elements: str) -> list[dict[str, Any]]:
 
 def site_name(row: Mapping[str, Any] | None) -> str | None:
     """The name of a row's crystal with the element on 4c in the middle, if it is a half-Heusler."""
-    if not (row and row.get("structure") and is_half_heusler(row["structure"])):
+    species = row["structure"]["species"] if row and row.get("structure") else []
+    # A row's cell is primitive, and three different atoms in F-43m can only be this.
+    if not (row and len(set(species)) == len(species) == 3 and row["space_group_number"] == _F43M):
         return None
     return "".join(sites_in(to_atoms(row["structure"])))
 

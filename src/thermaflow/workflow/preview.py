@@ -132,10 +132,10 @@ def _call_timer(engine: Engine, materials: Sequence[Material]) -> Callable[[int]
         cell = to_atoms(known.found)
         cell = cell.repeat(2) if len(cell) < 16 else cell
         try:
-            engine.untuned.evaluate([cell])  # loads the engine
+            engine.evaluate([cell])  # loads the engine
             cell.rattle(0.01, seed=0)
             started = time.process_time()
-            engine.untuned.evaluate([cell])
+            engine.evaluate([cell])
         except Exception:  # the run itself will report it, against the material
             return 3e-4
         return (time.process_time() - started) / len(cell)

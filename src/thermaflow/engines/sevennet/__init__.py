@@ -1,1 +1,1 @@
-"""The SevenNet potential, evaluated quickly."""
+"""The potentials as objects and as ASE calculators, for use outside a campaign too."""

@@ -10,7 +10,7 @@ from ase.calculators.calculator import Calculator, all_changes
 from ase.stress import full_3x3_to_voigt_6_stress
 
 from thermaflow.engines.sevennet.potential import Potential, load_potential
-from thermaflow.engines.sevennet.weights import DEFAULT_MODEL
+from thermaflow.engines.weights import EMBEDDED
 
 
 class PotentialCalculator(Calculator):
@@ -39,9 +39,11 @@ class PotentialCalculator(Calculator):
         }
 
 
-def sevennet_calculator(model: str = DEFAULT_MODEL) -> PotentialCalculator:
+def sevennet_calculator(
+    model: str = EMBEDDED, functional: str | None = None
+) -> PotentialCalculator:
     """One calculator per model and process. Makers name this factory in `calculator_meta`."""
-    return _calculator(load_potential(model))
+    return _calculator(load_potential(model, functional))
 
 
 _calculator = lru_cache(maxsize=8)(PotentialCalculator)

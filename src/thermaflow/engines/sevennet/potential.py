@@ -1,69 +1,62 @@
-"""Energies, forces and stresses from a SevenNet model."""
+"""Energies, forces and stresses from a model: a sum of terms on one neighbour graph."""
 
-from __future__ import annotations
-
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import deepcopy
-from functools import cached_property, lru_cache
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, Self
 
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 
-from thermaflow.engines.sevennet.array_cache import keep_arrays, read_arrays
-from thermaflow.engines.sevennet.graph import Graph
-from thermaflow.engines.sevennet.network import CompiledNetwork
-from thermaflow.engines.sevennet.weights import DEFAULT_MODEL, checkpoint_path, weights_digest
+from thermaflow.engines.weights import CORRECTION, EMBEDDED, Checkpoint, Weights
 from thermaflow.errors import CalculationError, InputError
+from thermaflow.potentials.correction import PairCorrection
+from thermaflow.potentials.graph import Graph
+from thermaflow.potentials.network import CompiledNetwork
+from thermaflow.potentials.tuning import with_changes
 from thermaflow.records import Evaluation
 
-# For fewer atoms the kernels finish in about the time torch spends dispatching the model's steps.
-_GPU_ATOMS = 200
 
-
-class Network(Protocol):
+class Term(Protocol):
     """Turns a graph into atomic energies, and their sum's gradient along the edge vectors."""
 
-    cutoff: float  # Å
+    radii: np.ndarray  # Å, by atomic number: two atoms interact within the sum of theirs
+
+    def __call__(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class Network(Term, Protocol):
     numbers: frozenset[int]  # the atomic numbers it knows
 
     @property
     def batch_edges(self) -> int: ...
 
-    def __call__(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]: ...
-
 
 class Potential:
-    """A SevenNet model, ready to evaluate cells.
+    """A network and any corrections to it, ready to evaluate cells."""
 
-    `sevenn_model` supplies the model behind `network` if a large request finds a GPU.
-    """
-
-    def __init__(self, network: Network, sevenn_model: Callable[[], Any] | None = None) -> None:
+    def __init__(self, network: Network, *corrections: Term) -> None:
         self.network = network
-        self.cutoff = network.cutoff
         self.elements = frozenset(chemical_symbols[number] for number in network.numbers)
-        self._sevenn_model = sevenn_model
+        self._terms = (network, *corrections)
+        self._radii = np.max([term.radii for term in self._terms], axis=0)
 
     @classmethod
-    def from_model(cls, model: Any) -> Potential:
+    def from_model(cls, model: Any) -> Self:
         """The potential of a sevenn model in memory, with the weights that it has now."""
-        from thermaflow.engines.sevennet.conversion import is_convertible, network_arrays
-        from thermaflow.engines.sevennet.stock import StockNetwork
+        from thermaflow.potentials.sevenn_models import is_convertible, network_arrays
+        from thermaflow.potentials.sevenn_network import SevennNetwork
 
-        model = deepcopy(model)
         if is_convertible(model):
-            return cls(CompiledNetwork(network_arrays(model)), lambda: model)
-        return cls(StockNetwork(model, "cpu"), lambda: model)
+            return cls(CompiledNetwork(network_arrays(model)))
+        return cls(SevennNetwork(model))
 
     @classmethod
-    def from_state_dict(cls, weights: Mapping[str, Any], model: str = DEFAULT_MODEL) -> Potential:
+    def from_state_dict(cls, weights: Mapping[str, Any], model: str = "7net-l3i5") -> Self:
         """`model` with some or all of its state replaced by tensors or arrays of the same names."""
+        tuned = sevenn_model(model)
         import torch
 
-        tuned = sevenn_model(model)
         state = {name: torch.as_tensor(value) for name, value in weights.items()}
         try:
             tuned.load_state_dict(tuned.state_dict() | state)
@@ -78,74 +71,58 @@ class Potential:
                 raise InputError("a cell holds no atoms")
             if unknown := set(cell.numbers.tolist()) - self.network.numbers:
                 symbols = ", ".join(chemical_symbols[number] for number in sorted(unknown))
-                raise InputError(f"the SevenNet model was not trained on {symbols}")
-        network = self.network
-        if sum(map(len, cells)) >= _GPU_ATOMS:
-            network = self._gpu_network or network
-        evaluations = []
-        for batch in _batches(cells, network):
-            fits = len(batch.vectors) <= network.batch_edges  # a GPU has little memory to spare
+                raise InputError(f"the potential was not trained on {symbols}")
+        return [each for batch in self._batches(cells) for each in self._evaluate(batch)]
+
+    def _evaluate(self, graph: Graph) -> list[Evaluation]:
+        energies, d_vectors = np.zeros(len(graph.numbers)), np.zeros_like(graph.vectors)
+        for term in self._terms:
+            edges = graph.within(term.radii)
             with np.errstate(over="ignore", invalid="ignore"):
-                energies, d_vectors = (network if fits else self.network)(batch)
-            if not (np.isfinite(energies).all() and np.isfinite(d_vectors).all()):
-                raise CalculationError("SevenNet overflowed, as it does when atoms are too close")
-            evaluations += batch.evaluations(energies, d_vectors)
-        return evaluations
+                own, pulls = term(graph.select(edges))
+            energies += own
+            d_vectors[edges] += pulls
+        if not (np.isfinite(energies).all() and np.isfinite(d_vectors).all()):
+            raise CalculationError("the potential overflowed, as it does when atoms are too close")
+        return graph.evaluations(energies, d_vectors)
 
-    @cached_property
-    def _gpu_network(self) -> Network | None:
-        if self._sevenn_model is None or not (device := _gpu_device()):
-            return None
-        from thermaflow.engines.sevennet.stock import StockNetwork
-
-        return StockNetwork(self._sevenn_model(), device)
-
-
-def _gpu_device() -> str | None:
-    if not shutil.which("nvidia-smi"):  # spares machines without a driver the import of torch
-        return None
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else None
-
-
-def _batches(cells: Sequence[Atoms], network: Network) -> Iterator[Graph]:
-    """Consecutive cells joined up to the network's limit. A larger cell goes alone."""
-    limit, size = network.batch_edges, 0
-    graphs: list[Graph] = []
-    for cell in cells:
-        graph = Graph.of(cell, network.cutoff)
-        cost = len(graph.vectors) + len(cell)
-        if graphs and size + cost > limit:
+    def _batches(self, cells: Sequence[Atoms]) -> Iterator[Graph]:
+        """Consecutive cells joined up to the network's limit. A larger cell goes alone."""
+        limit, size = self.network.batch_edges, 0
+        graphs: list[Graph] = []
+        for cell in cells:
+            graph = Graph.of(cell, self._radii)
+            cost = len(graph.vectors) + len(cell)
+            if graphs and size + cost > limit:
+                yield Graph.join(graphs)
+                graphs, size = [], 0
+            graphs.append(graph)
+            size += cost
+        if graphs:
             yield Graph.join(graphs)
-            graphs, size = [], 0
-        graphs.append(graph)
-        size += cost
-    if graphs:
-        yield Graph.join(graphs)
 
 
-def sevenn_model(model: str = DEFAULT_MODEL) -> Any:
-    """A fresh, trainable torch model from a bundled model's name or a checkpoint's path."""
-    from thermaflow.engines.sevennet.stock import read_model
-
-    return read_model(checkpoint_path(model))
+def sevenn_model(model: str = "7net-l3i5") -> Any:
+    """A fresh, trainable torch model from the name of one of sevenn's, or a checkpoint's path."""
+    return Checkpoint(model).sevenn_model()
 
 
-def load_potential(model: str = DEFAULT_MODEL) -> Potential:
-    """The potential of a bundled model's name or a checkpoint's path, loaded once per process."""
-    return _load(model, weights_digest(model))
+def load_potential(model: str = EMBEDDED, functional: Any = None) -> Potential:
+    """The potential of a model's name or a checkpoint's path, loaded once per process.
+
+    `functional` is "PBE" or "PBEsol", and by default what the engine of that model gives.
+    """
+    from thermaflow.engines.potential import PotentialEngine
+
+    return PotentialEngine(model, functional).potential
 
 
-@lru_cache(maxsize=8)
-def _load(model: str, digest: str) -> Potential:
-    arrays = read_arrays(digest)
-    if arrays is None:
-        from thermaflow.engines.sevennet.conversion import is_convertible, network_arrays
+@lru_cache(maxsize=6)
+def assemble(weights: Weights, _digest: str, corrected: bool, changes: str) -> Potential:
+    corrections = [PairCorrection(CORRECTION.arrays())] if corrected else []
+    if (arrays := weights.arrays()) is None:
+        from thermaflow.potentials.sevenn_network import SevennNetwork
 
-        stock = sevenn_model(model)
-        if not is_convertible(stock):
-            return Potential.from_model(stock)
-        arrays = network_arrays(stock)
-        keep_arrays(digest, arrays)
-    return Potential(CompiledNetwork(arrays), lambda: sevenn_model(model))
+        assert isinstance(weights, Checkpoint)
+        return Potential(SevennNetwork(weights.sevenn_model()), *corrections)
+    return Potential(CompiledNetwork(with_changes(arrays, changes)), *corrections)

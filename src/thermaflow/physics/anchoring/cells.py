@@ -12,7 +12,6 @@ from thermaflow.physics.geometry import find_bonds
 
 DISPLACEMENT = 0.028  # per component, over the bond length: a little above that at 300 K
 STRAIN = 0.01  # per component
-_PBESOL_SCALE = 0.988  # typical lattice constant, over that of PBE
 _SHAPES = 3
 _LONGEST_BOND = 6.0  # Å
 
@@ -50,11 +49,6 @@ def displaced_cell(crystal: Atoms, number: int, atoms: int = 12) -> Atoms:
     strain = rng.normal(scale=STRAIN, size=(3, 3))
     cell.set_cell(cell.cell.array @ (np.eye(3) + (strain + strain.T) / 2), scale_atoms=True)
     return cell
-
-
-def near_dft_volume(relaxed: Atoms, functional: str | None) -> Atoms:
-    """A crystal that the PBE-trained potential relaxed, at the size expected of `functional`."""
-    return scaled(relaxed, _PBESOL_SCALE if functional == "PBEsol" else 1.0)
 
 
 def scaled(crystal: Atoms, factor: float) -> Atoms:

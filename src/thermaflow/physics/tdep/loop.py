@@ -43,6 +43,7 @@ class SampledConstants:
     error: float  # the 95% half-width that they leave in κ, as a fraction of it
     evaluated: int  # all configurations, the discarded ones too
     rejected: int  # those whose forces were unphysical
+    softness: float  # the supercell's mean stiffness times its mean compliance; 1 if all are equal
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,10 @@ class _Loop:
         springs = self.sampler.debye_springs(debye_temperature)
         samples: list[_Sample] = []
         amplitudes = self.sampler.amplitudes(springs)
+        if settings.displacement is not None:
+            amplitudes *= (
+                settings.displacement * len(amplitudes) ** 0.5 / np.linalg.norm(amplitudes)
+            )
         if settings.self_consistent:
             samples, amplitudes = self._settle(amplitudes)
         # Far below room temperature κ rests on long waves, which a coarse mesh lacks.
@@ -125,7 +130,9 @@ class _Loop:
                 wanted = len(samples) + self._more(len(samples), error, settings.error_target)
         supercell = self.model.supercell
         force_set = ForceSet(supercell.unit, supercell.cell, *_stack(samples), settings.temperature)
-        return SampledConstants(fit, force_set, error, self.evaluated, self.rejected)
+        stiffness = np.sort(np.abs(np.linalg.eigvalsh(self._dense(fit.constants.pairs))))[3:]
+        softness = float(stiffness.mean() * np.mean(1 / stiffness))
+        return SampledConstants(fit, force_set, error, self.evaluated, self.rejected, softness)
 
     def _settle(self, amplitudes: np.ndarray) -> tuple[list[_Sample], np.ndarray]:
         """Iterate the second order until it reproduces the ensemble that it was fitted to."""

@@ -11,6 +11,8 @@ from thermaflow.physics.tdep.supercell import MAX_ATOMS
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
+    # As in DFT databases: the constants of the lattice at rest.
+    "three_phonon": {"displacement": 0.02, "self_consistent": False},
     # Tranås, Løvvik, Tomic and Berland, Comput. Mater. Sci. 202, 110938.
     "paper": {
         "supercell": (3, 3, 3),
@@ -37,6 +39,8 @@ class SamplingSettings:
     error_target: float | None = 0.04
     mirror_pairs: bool = True  # follow each displacement u with −u
     self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
+    # Å, root mean square along an axis: a fixed size, in place of the temperature's.
+    displacement: float | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -61,6 +65,11 @@ class SamplingSettings:
             "error_target": (
                 self.error_target is None or 0 < self.error_target < 1,
                 "a fraction between 0 and 1",
+            ),
+            "displacement": (
+                self.displacement is None
+                or (0.001 <= self.displacement <= 0.5 and not self.self_consistent),
+                "from 0.001 to 0.5 Å, and only with self_consistent: false",
             ),
             "seed": (self.seed >= 0, "zero or more"),
         }

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from ase import Atoms
 
-from thermaflow.engines.registry import DEFAULT_ENGINE
+from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
 from thermaflow.physics.symmetry import standard_primitive
@@ -103,15 +103,12 @@ class PolymorphMaker(PropertyMaker):
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in super().settings().items() if name != "sources"}
 
-    def row_header(self, material: Material) -> dict[str, Any]:
-        """Without the fidelity, which depends on the crystal that is yet to be chosen."""
-        unknown = self.engine.accuracy(None)
-        return {k: v for k, v in super().row_header(material).items() if k not in unknown}
-
     def upstream(self, material: Material) -> dict[str, Step]:
         # DFT is too slow for dozens of candidates, so the embedded potential screens for it.
-        engine: Any = DEFAULT_ENGINE if self.engine.fidelity == "dft" else self.engine.untuned
-        screening = ScreeningMaker(engine=engine, convergence=self.convergence, **self.sources)
+        engine = as_engine(DEFAULT_ENGINE if self.engine.fidelity == "dft" else self.engine)
+        screening = ScreeningMaker(
+            engine=engine.for_energies, convergence=self.convergence, **self.sources
+        )
         return {"screening": Step(screening, material)}
 
     def compute(self, context: Context) -> Result:

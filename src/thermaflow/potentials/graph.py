@@ -21,7 +21,7 @@ _THIN = 1.0  # Å between lattice planes, below which a shorter basis is worth f
 
 @dataclass(frozen=True)
 class Graph:
-    """Atoms, and the edges within the cutoff sorted by receiver."""
+    """Atoms, and the edges between neighbours sorted by receiver."""
 
     cells: Sequence[Atoms]
     numbers: np.ndarray  # (atoms,), atomic numbers
@@ -30,14 +30,34 @@ class Graph:
     vectors: np.ndarray  # (edges, 3), Å from receiver to sender
 
     @classmethod
-    def of(cls, cell: Atoms, cutoff: float) -> Graph:
+    def of(cls, cell: Atoms, radii: np.ndarray) -> Graph:
+        """The pairs within the sum of their `radii`, which go by atomic number."""
+        cutoff = 2 * float(radii[cell.numbers].max())
         receivers, senders, vectors, lengths = neighbour_list(
             "ijDd", cutoff=cutoff, positions=cell.positions, cell=_search_basis(cell), pbc=cell.pbc
         )
         if len(lengths) and lengths.min() < MIN_DISTANCE:
             edge = lengths.argmin()
             raise CalculationError(f"atoms {receivers[edge]} and {senders[edge]} coincide")
-        return cls([cell], cell.numbers, receivers, senders, vectors)
+        graph = cls([cell], cell.numbers, receivers, senders, vectors)
+        return graph.select(graph.within(radii))
+
+    def within(self, radii: np.ndarray) -> np.ndarray | slice:
+        """The edges that these radii reach."""
+        near = self.lengths() < self.reaches(radii)
+        return slice(None) if near.all() else np.flatnonzero(near)
+
+    def select(self, edges: np.ndarray | slice) -> Graph:
+        ends = self.receivers[edges], self.senders[edges]
+        return Graph(self.cells, self.numbers, *ends, self.vectors[edges])
+
+    def lengths(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors))
+
+    def reaches(self, radii: np.ndarray) -> np.ndarray:
+        """For each edge, the sum of its atoms' `radii`."""
+        own = radii[self.numbers]
+        return own[self.receivers] + own[self.senders]
 
     @classmethod
     def join(cls, graphs: Sequence[Graph]) -> Graph:

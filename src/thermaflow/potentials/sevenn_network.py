@@ -1,4 +1,4 @@
-"""sevenn's own model: the path for a GPU, and for architectures that the kernels do not cover."""
+"""sevenn's own model: the path for architectures that the kernels do not cover."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from ase.data import chemical_symbols
 from sevenn import _keys as keys
 from sevenn.checkpoint import SevenNetCheckpoint
 
-from thermaflow.engines.sevennet.graph import Graph
+from thermaflow.potentials.graph import Graph
 from thermaflow.errors import InputError
 
 # sevenn's checkpoints hold NumPy values, saved under the module names of NumPy 1 or 2.
@@ -27,8 +28,6 @@ _NUMPY_GLOBALS: list[Any] = [
         if callable(function)
     ),
 ]
-_BYTES_PER_EDGE = 1_000_000  # a safe bound on what 7net-l3i5 holds for its backward pass
-_CPU_MEMORY = 1_000_000_000
 
 
 def read_model(path: Path) -> Any:
@@ -44,20 +43,17 @@ def read_model(path: Path) -> Any:
     return SevenNetCheckpoint(path).build_model()
 
 
-class StockNetwork:
-    """A copy of a sevenn model on a torch device."""
+class SevennNetwork:
+    """A copy of a sevenn model, run by torch."""
 
-    def __init__(self, model: Any, device: str) -> None:
+    batch_edges = 1000  # 7net-l3i5 holds up to 1 MB an edge for its backward pass
+
+    def __init__(self, model: Any) -> None:
         if model.modal_map:
             raise InputError("SevenNet models with several fidelities are not supported")
-        self.cutoff = float(model.cutoff)
+        self.radii = np.full(len(chemical_symbols), model.cutoff / 2)
         self.numbers = frozenset(model.type_map)
-        self._device = torch.device(device)
-        memory = _CPU_MEMORY
-        if self._device.type == "cuda":
-            memory = torch.cuda.mem_get_info(self._device)[0] // 4  # other workers may share it
-        self.batch_edges = memory // _BYTES_PER_EDGE
-        self._model = deepcopy(model).to(self._device).eval().requires_grad_(False)
+        self._model = deepcopy(model).to("cpu").eval().requires_grad_(False)
         # Sums over atoms and edges are left to the graph, which takes them in float64.
         self._model.delete_module_by_key("reduce_total_enegy")
         self._model.delete_module_by_key("force_output")
@@ -67,9 +63,9 @@ class StockNetwork:
     @torch.enable_grad()
     def __call__(self, graph: Graph) -> tuple[np.ndarray, np.ndarray]:
         """Atomic energies in eV, and their sum's gradient with respect to the edge vectors."""
-        vectors = torch.tensor(graph.vectors, dtype=torch.float32, device=self._device)
+        vectors = torch.tensor(graph.vectors, dtype=torch.float32)
         numbers, ends = (
-            torch.tensor(indices, dtype=torch.int64, device=self._device)
+            torch.tensor(indices, dtype=torch.int64)
             for indices in (graph.numbers, np.stack([graph.receivers, graph.senders]))
         )
         inputs = {
@@ -79,4 +75,4 @@ class StockNetwork:
         }
         energies = self._model(inputs)[keys.ATOMIC_ENERGY].ravel()
         (d_vectors,) = torch.autograd.grad(energies.sum(), vectors)
-        return energies.detach().cpu().double().numpy(), d_vectors.cpu().double().numpy()
+        return energies.detach().double().numpy(), d_vectors.double().numpy()

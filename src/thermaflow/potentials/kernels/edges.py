@@ -16,12 +16,20 @@ SLOPES = VALUES + SPLINES
 DESCRIPTION = SLOPES + SPLINES
 
 
+@njit(cache=True, error_model="numpy", forceinline=True)
+def fade(length: float, reach: float) -> tuple[float, float]:
+    """(1 − (length/reach)¹²)⁴ and its slope. Three derivatives vanish with it at the reach."""
+    power = min(length / reach, 1.0) ** 12
+    return (1 - power) ** 4, -48 * (1 - power) ** 3 * power / length
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def describe_edges(
-    vectors: np.ndarray, knots: np.ndarray, polynomials: np.ndarray
+    vectors: np.ndarray, reaches: np.ndarray, knots: np.ndarray, polynomials: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (edges, DESCRIPTION) rows of edge `vectors` in Å, and each one's first B-spline.
 
+    The B-splines fade out at each edge's reach, which may be infinite.
     `polynomials` (monomials, harmonics) gives the harmonics in terms of POWERS.
     """
     descriptions = np.empty((len(vectors), DESCRIPTION), np.float32)
@@ -50,6 +58,10 @@ def describe_edges(
                 carried, previous = (length - low) * share, share
             row[VALUES + degree] = carried
             row[SLOPES + degree] = degree * previous
+        factor, slope = fade(length, reaches[edge])
+        for i in range(SPLINES):
+            row[SLOPES + i] = row[SLOPES + i] * factor + row[VALUES + i] * slope
+            row[VALUES + i] *= factor
         first_splines[edge] = span + 1 - SPLINES
         for i in range(DESCRIPTION):
             descriptions[edge, i] = row[i]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from thermaflow.engines.sevennet.kernels.simd import (
+from thermaflow.potentials.kernels.simd import (
     LANES,
     aligned_copy,
     aligned_zeros,
@@ -21,6 +21,7 @@ from thermaflow.engines.sevennet.kernels.simd import (
     zero,
 )
 
+CHANNEL_MULTIPLE = 32  # the widest tile of the kernels on any processor
 _TILE_ROWS = 6
 _TILE_COLUMNS = 2 * LANES
 
@@ -54,6 +55,20 @@ class Linear:
     def add(self, features: np.ndarray, result: np.ndarray) -> None:
         """Add the image of `features` (atoms, inputs) to `result` (atoms, outputs)."""
         _add_products(self._panels, self.inputs, self.outputs, features, result)
+
+    def gradients(self, features: np.ndarray, d_result: np.ndarray) -> list[np.ndarray]:
+        """The gradient with respect to each degree's matrix."""
+        pairs = _by_degree(features, self.inputs), _by_degree(d_result, self.outputs)
+        return [given.T @ wanted for given, wanted in zip(*pairs, strict=True)]
+
+
+def _by_degree(rows: np.ndarray, channels: np.ndarray) -> list[np.ndarray]:
+    """(atoms × components, channels) for each degree."""
+    parts = np.split(rows, degree_offsets(channels.tolist())[1:-1], axis=1)
+    return [
+        part.reshape(len(rows) * (2 * degree + 1), count)
+        for degree, (part, count) in enumerate(zip(parts, channels, strict=True))
+    ]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -12,18 +12,15 @@ import numpy as np
 import torch
 from ase.data import chemical_symbols
 from e3nn.o3 import wigner_3j
-from scipy.interpolate import BSpline
 from sevenn.nn.convolution import IrrepsConvolution
 from sevenn.nn.self_connection import SelfConnectionLinearIntro
 
-from thermaflow.engines.sevennet.kernels.convolution import MAX_COMPONENTS
-from thermaflow.engines.sevennet.kernels.edges import HARMONICS, MAX_DEGREE, POWERS, SPLINES
+from thermaflow.potentials.harmonics import monomials
+from thermaflow.potentials.kernels.convolution import MAX_COMPONENTS
+from thermaflow.potentials.kernels.edges import HARMONICS, MAX_DEGREE
+from thermaflow.potentials.kernels.linear import CHANNEL_MULTIPLE
+from thermaflow.potentials.splines import clamped_knots, fit_splines
 
-# The radial functions vary fastest at short range, so knots lie 0.004 Å apart at 0.3 Å and
-# 0.03 Å apart at 3 Å. The splines then err about as much as float32 rounding does.
-_KNOTS = 440
-_KNOT_OFFSET = 0.1  # Å
-_CHANNEL_MULTIPLE = 32  # the widest tile of the kernels on any processor
 _LAYER_MODULES = (
     *("self_connection_intro", "self_interaction_1", "convolution"),
     *("self_interaction_2", "self_connection_outro", "equivariant_gate"),
@@ -55,7 +52,7 @@ def _is_convertible_layer(layer: dict[str, Any]) -> bool:
         type(layer["convolution"]) is IrrepsConvolution
         and type(layer["self_connection_intro"]) is SelfConnectionLinearIntro
         and all(
-            irrep == (degree, 1) and degree <= MAX_DEGREE and count % _CHANNEL_MULTIPLE == 0
+            irrep == (degree, 1) and degree <= MAX_DEGREE and count % CHANNEL_MULTIPLE == 0
             for irreps in (layer["self_interaction_1"].irreps_in, gate.irreps_out)
             for degree, (count, irrep) in enumerate(irreps)
         )
@@ -78,7 +75,9 @@ def _layers(model: Any) -> list[dict[str, Any]]:
 def network_arrays(model: Any) -> dict[str, np.ndarray]:
     """The arrays of a model that `is_convertible`. Those per element go by atomic number."""
     layers = _layers(model)
-    knots = _knots(model)
+    # An XPLOR envelope's curvature jumps where it sets in.
+    onset = getattr(model.edge_embedding.cutoff_function, "r_on", None)
+    knots = clamped_knots(model.cutoff, kink=onset)
     arrays = {
         "cutoff": np.array(model.cutoff),
         "layers": np.array(len(layers)),
@@ -143,9 +142,8 @@ def _element_arrays(model: Any) -> dict[str, np.ndarray]:
 def _harmonic_polynomials(spherical: Any) -> np.ndarray:
     directions = np.random.default_rng(0).normal(size=(10 * HARMONICS, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    monomials = np.prod(directions[:, None] ** POWERS, axis=2)
     harmonics = spherical(torch.from_numpy(directions)).numpy()
-    polynomials = np.linalg.lstsq(monomials, harmonics)[0]
+    polynomials = np.linalg.lstsq(monomials(directions), harmonics)[0]
     return np.pad(polynomials, [(0, 0), (0, HARMONICS - polynomials.shape[1])])
 
 
@@ -166,26 +164,11 @@ def _paths(convolution: Any) -> tuple[np.ndarray, np.ndarray]:
     return paths, couplings / convolution.denominator.item()
 
 
-def _knots(model: Any) -> np.ndarray:
-    """Clamped knots up to the cutoff, repeated where an XPLOR envelope's curvature jumps."""
-    knots = np.geomspace(_KNOT_OFFSET, model.cutoff + _KNOT_OFFSET, _KNOTS) - _KNOT_OFFSET
-    knots[-1] = model.cutoff
-    repeated = [0.0, model.cutoff] * (SPLINES - 1)
-    if onset := getattr(model.edge_embedding.cutoff_function, "r_on", None):
-        knots[1 + np.abs(knots[1:-1] - onset).argmin()] = onset
-        repeated += [onset] * (SPLINES - 3)
-    return np.sort(np.concatenate([knots, repeated]))
-
-
 def _radial_splines(embedding: Any, convolution: Any, knots: np.ndarray) -> np.ndarray:
-    """B-spline coefficients (B-splines, weights) fitted to the radial network."""
-    breaks = np.unique(knots)
-    nodes = (np.polynomial.legendre.leggauss(SPLINES)[0] + 1) / 2
-    lengths = torch.from_numpy((breaks[:-1, None] + np.outer(np.diff(breaks), nodes)).ravel())
-    basis = _in_float64(embedding.basis_function)(lengths)
-    envelope = embedding.cutoff_function(lengths)[:, None]
-    weights = _in_float64(convolution.weight_nn)(basis * envelope).numpy()
-    # Without the last two B-splines, weights and slopes vanish exactly at the cutoff.
-    design = BSpline.design_matrix(lengths.numpy(), knots, SPLINES - 1)[:, :-2]
-    coefficients = np.linalg.solve((design.T @ design).toarray(), design.T @ weights)
-    return np.pad(coefficients, [(0, 2), (0, 0)]).astype(np.float32)
+    def weights(given: np.ndarray) -> np.ndarray:
+        lengths = torch.from_numpy(given)
+        basis = _in_float64(embedding.basis_function)(lengths)
+        envelope = embedding.cutoff_function(lengths)[:, None]
+        return _in_float64(convolution.weight_nn)(basis * envelope).numpy()
+
+    return fit_splines(weights, knots)

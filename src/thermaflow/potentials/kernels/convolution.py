@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from thermaflow.engines.sevennet.kernels.edges import (
+from thermaflow.potentials.kernels.edges import (
     DESCRIPTION,
     HARMONICS,
     MAX_DEGREE,
@@ -24,8 +24,8 @@ from thermaflow.engines.sevennet.kernels.edges import (
     SPLINES,
     VALUES,
 )
-from thermaflow.engines.sevennet.kernels.linear import degree_offsets
-from thermaflow.engines.sevennet.kernels.simd import (
+from thermaflow.potentials.kernels.linear import degree_offsets
+from thermaflow.potentials.kernels.simd import (
     LANES,
     aligned_copy,
     aligned_zeros,
@@ -92,9 +92,12 @@ class Convolution:
         self._couplings = aligned_copy(couplings)
         self._table = aligned_copy(radial.reshape(len(radial), -1, LANES).swapaxes(0, 1))
 
-    def __call__(self, edges: Edges, sent: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, edges: Edges, sent: np.ndarray, gathered: np.ndarray | None = None
+    ) -> np.ndarray:
         """What the run of atoms gathers from the features that all atoms have `sent`."""
-        gathered = aligned_zeros(len(edges.bounds) - 1, self.width)
+        if gathered is None:
+            gathered = aligned_zeros(len(edges.bounds) - 1, self.width)
         _gather(self._strips, (self._couplings, self._table, *edges, sent, gathered))
         return gathered
 
@@ -105,12 +108,22 @@ class Convolution:
         d_gathered: np.ndarray,
         d_sent: np.ndarray,
         d_edges: np.ndarray,
+        d_table: np.ndarray | None = None,
     ) -> None:
-        """Add to the gradients `d_sent` and `d_edges` (see `edges.vectors_gradient`)."""
+        """Add to the gradients `d_sent`, `d_edges` (see `edges.vectors_gradient`) and `d_table`."""
         first, last = edges.bounds[0], edges.bounds[-1]
         d_lanes = aligned_zeros(HARMONICS * (last - first), LANES)
         arrays = (self._couplings, self._table, *edges, sent, d_gathered, d_sent, d_lanes)
-        _scatter(self._strips, arrays, d_edges[first:last])
+        wanted = self._table[:0] if d_table is None else d_table
+        _scatter(self._strips, (*arrays, wanted), d_edges[first:last])
+
+    def empty_table(self) -> np.ndarray:
+        return aligned_zeros(*self._table.shape)
+
+    @staticmethod
+    def as_radial(table: np.ndarray) -> np.ndarray:
+        """From the kernels' layout back to that of `radial`."""
+        return table.swapaxes(0, 1).reshape(table.shape[1], -1)
 
 
 _inlined = njit(forceinline=True, error_model="numpy")
@@ -184,7 +197,7 @@ def _gather_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
 @_inlined
 def _scatter_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
     couplings, table, bounds, senders, descriptions, first_splines = arrays[:6]
-    sent, d_gathered, d_sent, d_lanes = arrays[6:]
+    sent, d_gathered, d_sent, d_lanes, d_table = arrays[6:]
     sent_start, sent_stride, table_start = strip.sent, strip.sent_stride, strip.table
     first_harmonic = (columns // 2) ** 2
     first_edge, edges = bounds[0], bounds[-1] - bounds[0]
@@ -227,6 +240,11 @@ def _scatter_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
                 for j in range(columns):
                     at = (first_harmonic * edges + (edge - first_edge) * columns + j) * LANES
                     store(d_lanes, at, load(d_lanes, at) + d_harmonics[j] * weight)
+            if len(d_table):
+                for n in range(SPLINES):
+                    at, value = spline + n * LANES, description + VALUES + n
+                    change = d_weight * broadcast(descriptions, value)
+                    store(d_table, at, load(d_table, at) + change)
 
 
 @njit(cache=True, nogil=True)
@@ -240,7 +258,7 @@ def _scatter(strips: np.ndarray, arrays: tuple, d_edges: np.ndarray) -> None:
     for strip in strips:
         _scatter_strip(strip, arrays)
     # Lanes are summed only now. They lie degree after degree, each as (edges, components).
-    d_lanes, at = arrays[-1], 0
+    d_lanes, at = arrays[-2], 0
     for degree in range(MAX_DEGREE + 1):
         for edge in range(len(d_edges)):
             for harmonic in range(degree**2, (degree + 1) ** 2):

@@ -1,0 +1,60 @@
+"""What training minimises, and how a model is scored against its labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from thermaflow.potentials.gradients import Slopes
+from thermaflow.records import Evaluation
+
+Pair = list[Evaluation]  # a centre plus a disturbance, and the centre less it
+
+# The odd part of a pair holds the harmonic and elastic response, and the even part the cubic one.
+SIGNS = np.array([[0.5, -0.5], [0.5, 0.5]])
+FORCE_WEIGHTS, VIRIAL_WEIGHTS = np.array([1.0, 1.2]), np.array([0.5, 0.25])
+ENERGY_WEIGHT = 1.0  # per eV/atom
+
+
+def parts(pair: Sequence[Evaluation]) -> tuple[np.ndarray, np.ndarray]:
+    """The odd and even parts of the forces (2, atoms, 3) and the virial per atom (2, 3, 3)."""
+    volume = pair[0].atoms.cell.volume / len(pair[0].atoms)
+    forces = np.tensordot(SIGNS, [each.forces for each in pair], 1)
+    return forces, volume * np.tensordot(SIGNS, [each.stress for each in pair], 1)
+
+
+def slopes(found: Sequence[Evaluation], wanted: Pair) -> list[Slopes]:
+    """Of a loss linear in each error, relative to the size of the response."""
+    count = len(wanted[0].atoms)
+    (forces, virials), (true_forces, true_virials) = parts(found), parts(wanted)
+    share = np.sqrt(count / 10)
+
+    def pull(errors: np.ndarray, axis: tuple[int, ...], size: float, floor: float) -> np.ndarray:
+        lengths = np.sqrt(np.sum(errors**2, axis, keepdims=True) + (0.01 * (size + floor)) ** 2)
+        return share * errors / lengths / (size + floor) ** 0.8
+
+    force_size = np.sqrt(np.sum(true_forces**2) / count)
+    d_forces = pull(forces - true_forces, (2,), force_size, 0.15) / count
+    virial_size = np.linalg.norm(true_virials[0]) + 0.2 * np.linalg.norm(true_virials[1])
+    d_virials = pull(virials - true_virials, (1, 2), virial_size, 0.15)
+    d_forces = np.tensordot(SIGNS.T * FORCE_WEIGHTS, d_forces, 1)
+    d_stress = np.tensordot(SIGNS.T * VIRIAL_WEIGHTS, d_virials, 1)
+    d_stress *= wanted[0].atoms.cell.volume / count
+    miss = sum(a.energy - b.energy for a, b in zip(found, wanted, strict=True)) / (2 * count)
+    d_energy = ENERGY_WEIGHT * share * miss / np.hypot(miss, 0.01) / (2 * count)
+    d_energy = np.nan_to_num(d_energy)  # a DFT cell's energy has another zero, and is left out
+    return [Slopes(d_energy, d_forces[side], d_stress[side]) for side in range(2)]
+
+
+def misses(found: Sequence[Evaluation], wanted: Pair) -> dict[str, float]:
+    """Forces and the odd virial in percent, the rest in meV per atom. NaN where none is defined."""
+    (forces, virials), (true_forces, true_virials) = parts(found), parts(wanted)
+    norm, count = np.linalg.norm, len(wanted[0].atoms)
+    thermal = norm(true_forces[0]) > 0.15 * count**0.5
+    odd, even = norm(forces - true_forces, axis=(1, 2)) / (norm(true_forces, axis=(1, 2)) + 1e-9)
+    return {
+        "odd_forces": 100 * odd if thermal else np.nan,
+        "even_forces": 100 * even if thermal else np.nan,
+        "odd_virial": 100 * norm(virials[0] - true_virials[0]) / norm(true_virials[0]),
+        "even_virial": 1000 * norm(virials[1] - true_virials[1]),
+        "energy": 1000 * abs(found[0].energy - wanted[0].energy) / count,
+    }

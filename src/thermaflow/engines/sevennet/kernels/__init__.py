@@ -1,1 +1,0 @@
-"""The compiled pieces of a SevenNet model, each with its gradient."""

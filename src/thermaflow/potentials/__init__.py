@@ -1,0 +1,1 @@
+"""Interatomic potentials on compiled kernels: arrays in, energies, forces and stresses out."""

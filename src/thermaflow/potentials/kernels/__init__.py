@@ -1,0 +1,1 @@
+"""The compiled pieces of an equivariant network, each with its gradient."""
