@@ -12,7 +12,12 @@ import numpy as np
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell
-from thermaflow.physics.phonons.lattices import reciprocal_basis, shortest_images, vectors_within
+from thermaflow.physics.phonons.lattices import (
+    diagonal_form,
+    reciprocal_basis,
+    shortest_images,
+    vectors_within,
+)
 from thermaflow.units import COULOMB_EV_A
 
 # Å. The real-space half decays as erfc(r / this), so it is gone within any useful pair cutoff.
@@ -87,19 +92,30 @@ class DipoleSum:
         return np.stack(result, axis=1)
 
 
-def dipole_supercell_constants(cell: Cell, born: BornCharges, supercell: Cell) -> np.ndarray:
-    """The long-range constants between the atoms of `supercell`, (N, N, 3, 3) in eV/Å².
+def dipole_supercell_constants(
+    cell: Cell, born: BornCharges, supercell: Cell, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """The long-range constants between the atoms of `supercell`, (rows, N, 3, 3) in eV/Å².
 
     The forces to take off before a fit are −Σ_j constants[i, j] @ displacement[j].
     """
-    offsets = (supercell.positions @ supercell.lattice @ np.linalg.inv(cell.lattice))[:, None]
-    offsets = offsets - cell.positions
+    matrix = supercell.lattice @ np.linalg.inv(cell.lattice)
+    offsets = (supercell.positions @ matrix)[:, None] - cell.positions
     misfit = np.linalg.norm((offsets - np.rint(offsets)) @ cell.lattice, axis=2)
     if misfit.min(axis=1).max() > 0.05:
         raise InputError("the atoms of the supercell are not on the sites of the unit cell")
-    if len(born.charges) != len(cell.numbers):
-        raise InputError(f"{len(born.charges)} Born charges for {len(cell.numbers)} atoms")
-    repeated = BornCharges(born.charges[misfit.argmin(axis=1)], born.dielectric, born.ewald)
-    count = len(supercell.numbers)
-    matrix = DipoleSum(supercell, repeated).matrices(np.zeros((1, 3)))[0, 0].real
-    return matrix.reshape(count, 3, count, 3).transpose(0, 2, 1, 3)
+    atoms = misfit.argmin(axis=1)
+    shifts = np.rint(offsets[np.arange(len(atoms)), atoms])
+    # The transform over the wavevectors that repeat with the supercell.
+    matrix = np.rint(matrix)
+    sizes, left = diagonal_form(matrix)
+    points = np.linalg.solve(left @ matrix, np.indices(sizes.tolist()).reshape(3, -1)).T
+    sums = DipoleSum(cell, born).matrices(points @ reciprocal_basis(cell.lattice))
+    sums = sums.reshape(len(points), len(cell.numbers), 3, -1, 3) / len(points)
+    phases = np.exp(2j * np.pi * shifts @ points.T)
+    constants = np.empty((len(atoms[rows]), len(atoms), 3, 3))
+    for atom in range(len(cell.numbers)):
+        ours = atoms[rows] == atom
+        waves = np.einsum("qijk,jq->qjik", sums[:, atom][:, :, atoms], phases.conj())
+        constants[ours] = np.tensordot(phases[rows][ours], waves, 1).real
+    return constants
