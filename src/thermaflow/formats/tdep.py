@@ -180,7 +180,8 @@ def _read_polar_part(lines: NumberLines, atoms: int) -> BornCharges | None:
     count = lines.integer("the number of irreducible charges", 1)
     irreducible = lines.rows(count, 1)[:, 0]
     charges = lines.rows(9 * atoms, count) @ irreducible
-    return BornCharges(charges.reshape(atoms, 3, 3), dielectric, ewald)
+    # These are in the order [displacement, field], unlike the lines of `infile.lotosplitting`.
+    return BornCharges(charges.reshape(atoms, 3, 3).mT, dielectric, ewald)
 
 
 def write_force_constants(folder: Path | str, constants: ForceConstants) -> None:
@@ -226,7 +227,7 @@ def _format_polar_part(constants: ForceConstants) -> str:
         f"{_DIPOLE_SUBTRACTED} # polar: the blocks above exclude the dipole part\n"
         f"{format_rows(born.dielectric)}{ewald:.12f} # Ewald parameter\n"
         "1 # one irreducible component, whose coefficients are the charges\n1.0\n"
-        + "".join(f"{value:.16e}\n" for value in born.charges.ravel())
+        + "".join(f"{value:.16e}\n" for value in born.charges.mT.ravel())
         + format_rows(born.charges)
     )
 
