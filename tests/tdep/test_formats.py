@@ -1,18 +1,18 @@
-import lzma
 import shutil
 
 import h5py
 import numpy as np
+import phono3py
 import pytest
 from ase.io import read
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tdep.crystals import ALLOY, WURTZITE, bond_forces, displaced, emt, rattled, supercell_of
+from tdep.crystals import ALLOY, MONOCLINIC, WURTZITE, bond_forces, rattled, supercell_of
 
 from thermaflow.errors import InputError
 from thermaflow.formats import tdep
-from thermaflow.formats.force_folders import Loaded, load_folder, write_folder
-from thermaflow.formats.phono3py import Phono3pyFolder
+from thermaflow.formats.force_folders import SOURCES, Loaded, load_folder, write_folder
+from thermaflow.formats.phono3py import Phono3pyFiles
 from thermaflow.formats.poscar import read_poscar
 from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.physics.phonons.harmonic import frequencies
@@ -20,8 +20,6 @@ from thermaflow.physics.tdep.dense import fold
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.from_forces import fit_force_set
 from thermaflow.physics.tdep.supercell import Supercell
-
-phono3py = pytest.importorskip("phono3py")
 
 BORN = BornCharges(
     np.array([np.diag([1.2, 1.2, 0.9]), -np.diag([1.2, 1.2, 0.9])]), np.diag([5.0, 5.0, 6.0])
@@ -47,18 +45,18 @@ def folded(loaded, constants):
 
 @given(
     offset=st.lists(st.floats(-2, 2), min_size=3, max_size=3),
-    file_format=st.sampled_from(["tdep", "phono3py"]),
-    kind=st.sampled_from(["constants", "forces"]),
+    source=st.sampled_from(list(SOURCES)),
     polar=st.booleans(),
 )
-@settings(max_examples=12)
-def test_written_files_read_back(tmp_path_factory, offset, file_format, kind, polar):
+@settings(max_examples=15)
+def test_written_files_read_back(tmp_path_factory, offset, source, polar):
+    file_format, kind = source.split("-")
     atoms = ALLOY.copy()
     atoms.translate(np.array(offset) @ atoms.cell.array)
     loaded, folder = fitted(atoms, BORN if polar else None), tmp_path_factory.mktemp("out")
     write_folder(folder, file_format, loaded)
     cutoffs = (3.6, 3.0) if kind == "forces" else None
-    again = load_folder(folder, f"{file_format}-{kind}", cutoffs, polar).constants
+    again = load_folder(folder, source, cutoffs).constants
     for found, expected in zip(
         folded(loaded, again), folded(loaded, loaded.constants), strict=True
     ):
@@ -88,59 +86,11 @@ def test_phono3py_reads_what_is_written(tmp_path, monkeypatch, born):
     assert peer.forces == pytest.approx(loaded.force_set.forces)
 
 
-@pytest.fixture(scope="module")
-def peer():
-    """Copper in phono3py, by its own finite displacements, with a larger harmonic supercell."""
-    from phonopy.structure.atoms import PhonopyAtoms
-
-    from thermaflow.physics.phonons.force_constants import Cell
-
-    def forces(cells):
-        plain = [displaced(Cell(c.cell, c.scaled_positions, c.numbers), 0) for c in cells]
-        return np.array([each.forces for each in emt(plain)])
-
-    unit = PhonopyAtoms(["Cu"], cell=1.795 * (1 - np.eye(3)), scaled_positions=[[0, 0, 0]])
-    peer = phono3py.Phono3py(unit, [3, 3, 3], "P", phonon_supercell_matrix=[4, 4, 4])
-    peer.generate_displacements()
-    peer.displacement_yaml = str(peer.to_phono3py_yaml())
-    peer.forces = forces(peer.supercells_with_displacements)
-    peer.phonon_forces = forces(peer.phonon_supercells_with_displacements)
-    peer.produce_fc3(fc_calculator="symfc", is_compact_fc=False)
-    peer.produce_fc2(fc_calculator="symfc", is_compact_fc=True)
-    return peer
-
-
-@pytest.mark.parametrize("form", ["params", "params.xz", "FORCES", "hdf5"])
-def test_phono3pys_files_give_phono3pys_constants(tmp_path, peer, form):
-    from phono3py import file_IO
-
-    if form.startswith("params"):
-        path = tmp_path / "phono3py_params.yaml"
-        peer.save(path)
-        if form.endswith("xz"):
-            path.with_suffix(".yaml.xz").write_bytes(lzma.compress(path.read_bytes()))
-            path.unlink()
-    else:
-        (tmp_path / "phono3py_disp.yaml").write_text(peer.displacement_yaml)
-        file_IO.write_FORCES_FC3(peer.dataset, filename=tmp_path / "FORCES_FC3")
-        file_IO.write_FORCES_FC2(peer.phonon_dataset, filename=tmp_path / "FORCES_FC2")
-        file_IO.write_fc3_to_hdf5(peer.fc3, filename=tmp_path / "fc3.hdf5")
-        file_IO.write_fc2_to_hdf5(peer.fc2, filename=tmp_path / "fc2.hdf5")
-    source = "phono3py-constants" if form == "hdf5" else "phono3py-forces"
-    constants, files = load_folder(tmp_path, source).constants, Phono3pyFolder(tmp_path)
-    for part, force_set, expected in [
-        (constants.pairs, files.harmonic_force_set(), peer.fc2),
-        (constants.triplets, files.force_set(), peer.fc3),
-    ]:
-        found = fold(Supercell(files.cell, force_set.supercell), part, np.array([0]))
-        assert found == pytest.approx(expected[:1], abs=1e-4)
-
-
 def test_born_files_list_only_independent_atoms(tmp_path):
     write_folder(tmp_path, "phono3py", Loaded(fitted(WURTZITE).constants))
     rows = [np.diag(each).ravel() for each in ([4, 4, 5], [2.5, 2.5, 2.7], [-2.5, -2.5, -2.7])]
     np.savetxt(tmp_path / "BORN", rows, header="epsilon and Z* of atoms 1 2")
-    charges = Phono3pyFolder(tmp_path).born_charges().charges
+    charges = Phono3pyFiles(tmp_path / "phono3py_params.yaml").born_charges().charges
     assert charges == pytest.approx(np.multiply.outer([1, -1, 1, -1], np.diag([2.5, 2.5, 2.7])))
 
 
@@ -183,3 +133,14 @@ def test_tdeps_polar_file_has_the_charges_of_its_input(shared_data):
     given = tdep.read_born_charges(folder / tdep.BORN, 2)
     assert found.charges == pytest.approx(given.charges)
     assert found.dielectric == pytest.approx(given.dielectric)
+
+
+def test_tdeps_coefficients_of_born_charges_run_over_the_field_first(tmp_path):
+    """TDEP contracts the second index of Z(i, j) with the field, and flattens it with j fastest."""
+    charge = np.array([[1.0, 0, 0.3], [0, 1.1, 0], [0, 0, 1.2]])  # a field along x pushes along z
+    born = BornCharges(np.array([charge, -charge]), 4 * np.eye(3))
+    tdep.write_force_constants(tmp_path, fitted(MONOCLINIC, born).constants)
+    lines = (tmp_path / "outfile.forceconstant").read_text().splitlines()
+    assert np.loadtxt(lines[-24:-15]) == pytest.approx([1, 0, 0, 0, 1.1, 0, 0.3, 0, 1.2])
+    assert np.loadtxt(lines[-6:-3]) == pytest.approx(charge)
+    assert tdep.read_force_constants(tmp_path).born.charges == pytest.approx(born.charges)

@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -25,15 +24,6 @@ def folder(copper, tmp_path):
     return shutil.copytree(copper, tmp_path / "forces")
 
 
-@pytest.fixture
-def kappa(capsys):
-    def run(*words):
-        assert main(["kappa", *map(str, words), "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("where", "options", "tolerance"),
     [("reference", [], 0.002), (".", [], 0.03), (".", ["--cutoffs", 7, 6.1], 0.03)],
@@ -44,26 +34,28 @@ def test_zrnisn_gives_phono3pys_value(shared_data, kappa, where, options, tolera
     assert found["kappa"] == pytest.approx([4.0511], rel=tolerance)
 
 
-@pytest.mark.parametrize(("options", "expected"), [([], 62.306), (["--polar"], 62.468)])
+@pytest.mark.parametrize(("options", "expected"), [(["--no-polar"], 62.306), ([], 62.468)])
 def test_mgo_forces_give_tdeps_value(shared_data, kappa, options, expected):
     settings = ["--mesh", 15, "--temperature", 300, "--cutoffs", 6, 4, "--convention", "tdep"]
     found = kappa(shared_data / "force_sets" / "MgO", *settings, *options)
     assert found["kappa"] == pytest.approx([expected], rel=0.04)
-    assert found["polar"] == bool(options)
+    assert found["polar"] == (not options)
 
 
 def test_written_folders_give_the_same_answer_from_their_constants(folder, tmp_path, kappa):
     exact = [*QUICK, "--tolerance", 0]
-    first = kappa(
-        folder, *exact, "--write-tdep", tmp_path / "a", "--write-phono3py", tmp_path / "b"
-    )
+    writes = {"tdep": "a", "phono3py": "b", "shengbte": "c"}
+    first = kappa(folder, *exact, *(f"--write-{k}={tmp_path / v}" for k, v in writes.items()))
     assert first["source"] == "tdep-forces"
     assert first["kappa_error"][0] >= first["kappa_error_parts"]["configurations"][0] > 0
     for words, source in [
         ([tmp_path / "a"], "tdep-constants"),
         ([tmp_path / "a", "--cutoffs", 3.6, 3.6], "tdep-forces"),
         ([tmp_path / "b"], "phono3py-constants"),
-        ([tmp_path / "b", "--source", "phono3py-forces"], "phono3py-forces"),
+        ([tmp_path / "b", "--cutoffs", 3.6, 3.6], "phono3py-forces"),
+        ([tmp_path / "c"], "shengbte-constants"),
+        ([tmp_path / "c" / "CONTROL"], "shengbte-constants"),
+        ([tmp_path / "a" / "infile.forces"], "tdep-forces"),
     ]:
         again = kappa(*words, *exact)
         assert again["source"] == source
@@ -128,6 +120,7 @@ def test_bad_files_are_named(folder, capsys, damage, expected):
     ("options", "expected"),
     [
         ("--polar", "infile.lotosplitting"),
+        ("--calculator qe", "applies to phono3py's files"),
         ("--mesh 5000", "points, the limit"),
         ("--mesh 3 3", "--mesh"),
         ("--temperature -5", "temperature"),
@@ -152,7 +145,8 @@ def test_a_truncated_constants_file_is_named(folder, tmp_path, kappa, capsys):
 def test_the_command_imports_nothing_slow(copper):
     script = (
         "import sys; from thermaflow.cli.main import main; main(sys.argv[1:]);"
-        "print(sorted({'torch', 'pymatgen', 'jobflow', 'pandas', 'ase.io'} & set(sys.modules)))"
+        "slow = {'torch', 'pymatgen', 'jobflow', 'pandas', 'ase.io', 'phonopy'};"
+        "print(sorted(slow & set(sys.modules)))"
     )
     words = [sys.executable, "-c", script, "kappa", str(copper), *QUICK]
     assert subprocess.check_output(words, text=True).splitlines()[-1] == "[]"

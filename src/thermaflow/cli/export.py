@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
     parser.add_argument("--material", required=True, metavar="NAME", help="its name or material_id")
     parser.add_argument("--to", required=True, type=Path, metavar="DIR", help="a new folder")
-    parser.add_argument("--format", choices=["tdep", "phono3py"], default="tdep")
+    parser.add_argument("--format", choices=["tdep", "phono3py", "shengbte"], default="tdep")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,17 +2,18 @@
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from thermaflow.cli.output import note, print_json, print_table, progress_bar
 from thermaflow.errors import InputError
-from thermaflow.formats import force_folders, tdep
+from thermaflow.formats import force_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=Path, metavar="FOLDER", help="TDEP or phono3py forces or force constants")
+    add("path", type=Path, metavar="PATH", help="a folder or file of TDEP, phono3py or ShengBTE")
     add("--mesh", type=int, nargs="+", metavar="N", help="N for N×N×N, or three numbers")
     add("--temperature", type=float, nargs="+", metavar="T", help="in K (default: 300 500 700)")
     add("--cutoffs", type=float, nargs=2, metavar=("RC2", "RC3"), help="fit with these, in Å")
@@ -25,7 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="JSON",
         help='fractions, \'{"Si": {"28": 0.5, "30": 0.5}}\', or mass variances, \'{"Si": 2e-4}\'',
     )
-    add("--polar", action="store_true", help="use the folder's Born charges")
+    add("--polar", action=argparse.BooleanOptionalAction, help="default: if there are Born charges")
+    add("--calculator", metavar="NAME", help="whose units phono3py's files have, if they err")
     add("--tolerance", type=float, metavar="X", help="of the sampled sum (default 0.01; 0: full)")
     add("--convention", choices=["standard", "tdep"], help="tdep copies its isotope overlap")
     add("--boundary", type=float, metavar="MICRONS", help="the grain size")
@@ -34,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--spectra", action="store_true", help="add dispersion, lifetimes and spectra to --json")
     add("--write-tdep", type=Path, metavar="DIR", help="write the constants and forces there")
     add("--write-phono3py", type=Path, metavar="DIR", help="the same, in phono3py's formats")
+    add("--write-shengbte", type=Path, metavar="DIR", help="the constants, in ShengBTE's formats")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,27 +44,22 @@ def run(args: argparse.Namespace) -> int:
     from thermaflow.physics.tdep.uncertainty import configuration_error, summarise
 
     settings = SolverSettings(**_solver_options(args))
-    targets = {"tdep": args.write_tdep, "phono3py": args.write_phono3py}
+    targets = {name: getattr(args, f"write_{name}") for name in force_folders.FORMATS}
     for target in filter(None, targets.values()):
         force_folders.require_unused(target)
     source = _choose_source(args)
     cutoffs = tuple(args.cutoffs) if args.cutoffs else None
     with progress_bar("reading and fitting"):
-        loaded = force_folders.load_folder(args.folder, source, cutoffs, args.polar)
+        loaded = force_folders.load_folder(args.path, source, cutoffs, args.polar, args.calculator)
     for file_format, target in targets.items():
         if target is not None:
             force_folders.write_folder(target, file_format, loaded)
 
     fit, polar = loaded.fit, loaded.constants.born is not None
-    if not polar and any((args.folder / name).exists() for name in (tdep.BORN, "BORN")):
-        note("The folder has Born charges; they are used only with --polar.")
-    if (args.folder / "infile.isotopes").exists():
-        note("infile.isotopes is not read; --isotopes takes its place.")
-    if fit is not None:
-        note(
-            f"Fitted {fit.parameters} parameters within {fit.cutoffs[0]:.2f} and "
-            f"{fit.cutoffs[1]:.2f} Å; the residual is {fit.residual:.1%} of the forces."
-        )
+    _describe(args, loaded)
+    if loaded.variances and settings.isotopes is not False:
+        given = {} if settings.isotopes is True else settings.isotopes
+        settings = replace(settings, isotopes={**loaded.variances, **given})
     with progress_bar("solving"):
         found = solve_conductivity(loaded.constants, settings)
         error = None if fit is None else configuration_error(fit, settings)
@@ -100,12 +98,33 @@ def _solver_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _choose_source(args: argparse.Namespace) -> str:
-    found = force_folders.find_sources(args.folder)
+    found = force_folders.find_sources(args.path)
     fits = [name for name in found if name.endswith("forces")]
     source = args.source or (fits[0] if args.cutoffs and fits else found[0])
     if len(found) > 1 and not args.source:
         note(f"The folder has {', '.join(found)}. Using {source}; --source chooses another.")
     return source
+
+
+def _describe(args: argparse.Namespace, loaded: force_folders.Loaded) -> None:
+    from thermaflow.physics.phonons.stated_masses import is_one_isotope
+
+    for text in loaded.notes:
+        note(text)
+    if loaded.constants.born is not None:
+        note("Born charges are applied.")
+    for symbol, mass in loaded.constants.masses.items():
+        kind = ", a pure isotope" if is_one_isotope(symbol, mass) else ""
+        note(f"The files give {symbol} the mass {mass:g}{kind}.")
+    if loaded.constants.masses and args.write_tdep:
+        note("The TDEP files that were written do not hold these masses.")
+    if ((args.path if args.path.is_dir() else args.path.parent) / "infile.isotopes").exists():
+        note("infile.isotopes is not read; --isotopes takes its place.")
+    if (fit := loaded.fit) is not None:
+        note(
+            f"Fitted {fit.parameters} parameters within {fit.cutoffs[0]:.2f} and "
+            f"{fit.cutoffs[1]:.2f} Å; the residual is {fit.residual:.1%} of the forces."
+        )
 
 
 def _print(result: dict[str, Any], extrapolated: bool) -> None:

@@ -1,19 +1,19 @@
-"""A folder of forces or force constants, in whichever supported format it is."""
+"""Forces or force constants in files, in whichever supported format they are."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from thermaflow.errors import InputError
-from thermaflow.formats import tdep
-from thermaflow.physics.phonons.force_constants import Cell, ForceConstants
+from thermaflow.formats import phono3py_yaml, tdep
+from thermaflow.formats.number_lines import COMPRESSED, find_file
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants
 from thermaflow.physics.tdep.force_set import ForceSet
 
 if TYPE_CHECKING:
+    from thermaflow.formats.phono3py import Phono3pyFiles
     from thermaflow.physics.tdep.fit import Fit
 
 # Each source, in order of precedence, with the files of which any one marks it.
@@ -21,8 +21,17 @@ SOURCES = {
     "tdep-constants": [f"{name}_thirdorder" for name in tdep.PAIR_FILES],
     "tdep-forces": [tdep.FORCES, "infile.positions", "infile.ssposcar"],
     "phono3py-constants": ["fc3.hdf5"],
-    "phono3py-forces": ["FORCES_FC3", "phono3py_params.yaml", "phono3py_params.yaml.xz"],
+    "phono3py-forces": ["FORCES_FC3"],
+    "shengbte-constants": ["FORCE_CONSTANTS_3RD"],
 }
+# Files that do not mark a source, but name it when they are given in place of the folder.
+_COMPANIONS = {
+    "tdep-constants": tdep.PAIR_FILES,
+    "phono3py-constants": ["fc2.hdf5"],
+    "phono3py-forces": ["FORCES_FC2"],
+    "shengbte-constants": ["CONTROL", "FORCE_CONSTANTS_2ND", "espresso.ifc2"],
+}
+FORMATS = ("tdep", "phono3py", "shengbte")
 Cutoffs = tuple[float, float] | None
 
 
@@ -31,81 +40,175 @@ class Loaded:
     """Constants, and whatever is known of where they came from."""
 
     constants: ForceConstants
-    supercell: Cell | None = None
+    supercell: Cell | None = None  # one that holds both orders
     force_set: ForceSet | None = None
     fit: "Fit | None" = None
+    variances: dict[str, float] = field(default_factory=dict)  # of the masses, by element
+    notes: tuple[str, ...] = ()  # for the user
+
+    def changed(self, **changes: Any) -> "Loaded":
+        """With other fields in the constants, and in those of the fit's replicates."""
+        constants, fit = replace(self.constants, **changes), self.fit
+        if fit is not None:
+            replicates = [replace(each, **changes) for each in fit.replicates]
+            fit = replace(fit, constants=constants, replicates=replicates)
+        return replace(self, constants=constants, fit=fit)
+
+    def noting(self, note: str) -> "Loaded":
+        return replace(self, notes=(*self.notes, note))
 
 
-def find_sources(folder: Path) -> list[str]:
-    """The sources that the folder holds, best first."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder")
-    found = [name for name, files in SOURCES.items() if any((folder / f).exists() for f in files)]
-    if not found:
-        expected = ", ".join(files[0] for files in SOURCES.values())
-        raise InputError(f"{folder} has no forces or force constants; expected one of {expected}")
-    return found
-
-
-def load_folder(folder: Path, source: str, cutoffs: Cutoffs = None, polar: bool = False) -> Loaded:
-    """Read the constants of one of `SOURCES`, or fit them to its forces."""
-    if cutoffs is not None and source.endswith("constants"):
-        raise InputError(f"cutoffs apply to a fit, but {folder} is read as {source}")
-    if source == "tdep-constants":
-        constants = tdep.read_force_constants(folder)
-        if polar and constants.born is None:
+def find_sources(path: Path) -> list[str]:
+    """The sources that a folder holds, or that a file belongs to, best first."""
+    if not path.exists():
+        raise InputError(f"{path} is not a folder or a file")
+    folder = _folder_of(path)
+    found = [
+        source
+        for source, files in SOURCES.items()
+        if any(find_file(folder / name).exists() for name in files)
+    ]
+    if path.is_dir():
+        if set(found) <= {"phono3py-constants"} and any(
+            map(phono3py_yaml.holds_forces, phono3py_yaml.find_yaml(folder))
+        ):
+            found.append("phono3py-forces")
+        if not found:
+            expected = ", ".join(files[0] for files in SOURCES.values())
             raise InputError(
-                f"the constants in {folder} were fitted without the polar correction; "
-                "fit the forces again with --source tdep-forces"
+                f"{path} has no forces or force constants; expected one of {expected}, or a "
+                "phono3py YAML file that holds forces"
             )
-        return Loaded(constants)
-    if source == "tdep-forces":
-        return _fit_tdep(folder, cutoffs, polar)
-    return _load_phono3py(folder, source, cutoffs, polar)
+        return found
+    if phono3py_yaml.is_yaml(path):
+        beside = [source for source in found if source.startswith("phono3py")]
+        return beside if beside and not phono3py_yaml.holds_forces(path) else ["phono3py-forces"]
+    name = path.stem if path.suffix in COMPRESSED else path.name
+    for source, files in SOURCES.items():
+        if name in (*files, *_COMPANIONS.get(source, ())):
+            return [source]
+    raise InputError(f"{path} is not a YAML file, nor named as forces or force constants are")
 
 
-def _fit_tdep(folder: Path, cutoffs: Cutoffs, polar: bool) -> Loaded:
-    from thermaflow.physics.tdep.from_forces import fit_force_set
+def _folder_of(path: Path) -> Path:
+    return path if path.is_dir() else path.parent
 
-    force_set = tdep.read_force_set(folder)
-    born = (
-        tdep.read_born_charges(folder / tdep.BORN, len(force_set.cell.numbers)) if polar else None
+
+def load_folder(
+    path: Path,
+    source: str,
+    cutoffs: Cutoffs = None,
+    polar: bool | None = None,
+    calculator: str | None = None,
+) -> Loaded:
+    """Read the constants of one of `SOURCES`, or fit them to its forces.
+
+    `path` is a folder or a file in it. Born charges are used if there are any; `polar` demands or
+    refuses them. `calculator` names the units of phono3py's files.
+    """
+    folder = _folder_of(path)
+    if cutoffs is not None and source.endswith("constants"):
+        raise InputError(f"cutoffs apply to a fit, but {path} is read as {source}")
+    if calculator is not None and not source.startswith("phono3py"):
+        raise InputError(f"a calculator applies to phono3py's files, but {path} is {source}")
+    if source == "tdep-constants":
+        loaded = _read_tdep(folder, polar)
+    elif source == "tdep-forces":
+        loaded = _fit_tdep(folder, cutoffs, polar)
+    elif source == "shengbte-constants":
+        loaded = _read_shengbte(folder, polar)
+    else:
+        loaded = _load_phono3py(path, source, cutoffs, polar, calculator)
+    if polar and loaded.constants.born is None:
+        raise InputError(f"{path} has no Born charges, in a YAML file, BORN or CONTROL")
+    if polar is False and loaded.constants.born is not None:
+        raise InputError(f"the constants in {path} leave out the dipole part, and need the charges")
+    return loaded
+
+
+def _read_tdep(folder: Path, polar: bool | None) -> Loaded:
+    loaded = Loaded(tdep.read_force_constants(folder))
+    advice = (
+        f"constants in {folder} were fitted without the polar correction; "
+        "fit the forces again with --source tdep-forces"
     )
+    if loaded.constants.born is None and polar:
+        raise InputError(f"the {advice}")
+    if loaded.constants.born is None and polar is None and (folder / tdep.BORN).exists():
+        return loaded.noting(f"The {advice}.")
+    return loaded
+
+
+def _fit_tdep(folder: Path, cutoffs: Cutoffs, polar: bool | None) -> Loaded:
+    force_set, born = tdep.read_force_set(folder), None
+    if polar or (polar is None and (folder / tdep.BORN).exists()):
+        born = tdep.read_born_charges(folder / tdep.BORN, len(force_set.cell.numbers))
     with _naming(f"{folder / tdep.FORCES} and infile.positions"):
-        fit = fit_force_set(force_set, cutoffs, born)
-    return Loaded(fit.constants, force_set.supercell, force_set, fit)
+        return _fit(force_set, cutoffs, born)
 
 
-def _load_phono3py(folder: Path, source: str, cutoffs: Cutoffs, polar: bool) -> Loaded:
-    from thermaflow.formats.phono3py import Phono3pyFolder
+def _fit(force_set: ForceSet, cutoffs: Cutoffs, born: BornCharges | None, **options: Any) -> Loaded:
+    from thermaflow.physics.tdep.from_forces import fit_forces
+
+    constants, fit, shortened = fit_forces(force_set, cutoffs, born, **options)
+    loaded = Loaded(constants, force_set.supercell, force_set, fit)
+    if shortened is None:
+        return loaded
+    return loaded.noting(
+        f"Triplets are fitted within {shortened:.2f} Å: those of the whole supercell are too many "
+        "for these forces, or for the limit on parameters."
+    )
+
+
+def _read_shengbte(folder: Path, polar: bool | None) -> Loaded:
+    from thermaflow.formats.shengbte import ShengBTEFiles
+
+    files = ShengBTEFiles(folder)
+    wanted = files.flags.get("nonanalytic", True) if polar is None else polar
+    constants = files.force_constants(files.born_charges() if wanted else None)
+    loaded = Loaded(replace(constants, masses=files.masses), variances=files.variances)
+    return loaded.noting("The mesh, temperatures and scattering terms of CONTROL are not read.")
+
+
+def _load_phono3py(
+    path: Path, source: str, cutoffs: Cutoffs, polar: bool | None, calculator: str | None
+) -> Loaded:
+    from thermaflow.formats.phono3py import Phono3pyFiles
+
+    folder, named = _folder_of(path), path.is_file() and phono3py_yaml.is_yaml(path)
+    choices = [path] if named else phono3py_yaml.find_yaml(folder)
+    if not choices:
+        raise InputError(f"{folder} has no YAML file with the cells, such as phono3py_disp.yaml")
+    if len(choices) > 1:
+        raise InputError(f"{folder} has {', '.join(p.name for p in choices)}; give one of them")
+    files = Phono3pyFiles(choices[0], calculator)
+    born = None if polar is False else files.born_charges()
+    if source == "phono3py-constants":
+        loaded = Loaded(files.force_constants(born))
+    else:
+        loaded = _fit_phono3py(files, cutoffs, born)
+    note = f"The mesh divides the {len(files.cell.numbers)}-atom cell of {files.path.name}."
+    return loaded.changed(masses=files.masses).noting(note)
+
+
+def _fit_phono3py(files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | None) -> Loaded:
     from thermaflow.physics.tdep import from_forces
 
-    files = Phono3pyFolder(folder)
-    born = files.born_charges() if polar else None
-    if source == "phono3py-constants":
-        return Loaded(files.force_constants(born))
-    force_set, harmonic_set = files.force_set(), files.harmonic_force_set()
-    second, third = cutoffs or (None, files.pair_limit)
-    fit = None
+    (force_set, symmetry), harmonic = files.force_set(), files.harmonic_force_set()
+    if cutoffs is not None and files.pair_limit is not None:
+        cutoffs = (cutoffs[0], min(cutoffs[1], files.pair_limit))
     with _naming(f"the forces of {files.path}"):
-        if from_forces.is_systematic(force_set):
-            pairs, triplets = from_forces.fit_whole_supercell(
-                force_set, {2: second, 3: third}, born
-            )
-            assert triplets is not None
-            constants = ForceConstants(files.cell, pairs, triplets, born)
+        if cutoffs is None and files.needs_finite_differences(force_set, symmetry):
+            constants = from_forces.checked(files.finite_differences(), force_set).unfolded(born)
+            loaded = Loaded(constants, force_set.supercell, force_set)
         else:
-            fit = from_forces.fit_force_set(force_set, cutoffs, born)
-            constants = fit.constants
-        if harmonic_set is not None:
-            pairs, _ = from_forces.fit_whole_supercell(harmonic_set, {2: second}, born)
-            constants = replace(constants, pairs=pairs)
-            if fit is not None:
-                replicates = [replace(each, pairs=pairs) for each in fit.replicates]
-                fit = replace(fit, constants=constants, replicates=replicates)
-    if harmonic_set is not None:  # one force set and one supercell no longer tell the whole story
-        return Loaded(constants, fit=fit)
-    return Loaded(constants, force_set.supercell, force_set, fit)
+            loaded = _fit(force_set, cutoffs, born, symmetry=symmetry, like_phono3py=True)
+        if harmonic is not None:  # one force set and one supercell no longer tell the whole story
+            pairs = from_forces.fit_pairs(*harmonic, cutoffs and cutoffs[0], born)
+            loaded = replace(loaded.changed(pairs=pairs), supercell=None, force_set=None)
+        elif find_file(files.path.parent / "FORCES_FC2").exists():
+            loaded = loaded.noting("FORCES_FC2 is not used: the YAML file has no supercell for it.")
+    return loaded
 
 
 @contextmanager
@@ -123,7 +226,7 @@ def require_unused(folder: Path) -> None:
 
 
 def write_folder(folder: Path, file_format: str, loaded: Loaded) -> None:
-    """Write the constants, and the forces if there are any, as "tdep" or "phono3py" files."""
+    """Write the constants in one of `FORMATS`, with any forces if the format has files for them."""
     require_unused(folder)
     constants = loaded.constants
     try:
@@ -133,28 +236,13 @@ def write_folder(folder: Path, file_format: str, loaded: Loaded) -> None:
                 tdep.write_force_set(folder, loaded.force_set)
             if constants.born is not None:
                 tdep.write_born_charges(folder / tdep.BORN, constants.born)
+        elif file_format == "shengbte":
+            from thermaflow.formats import shengbte
+
+            shengbte.write_folder(folder, constants)
         else:
             from thermaflow.formats import phono3py
 
-            supercell = loaded.supercell or _enclosing_supercell(constants)
-            phono3py.write_folder(folder, constants, supercell, loaded.force_set)
+            phono3py.write_folder(folder, constants, loaded.supercell, loaded.force_set)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
-
-
-def _enclosing_supercell(constants: ForceConstants) -> Cell:
-    """A supercell in which no two of the constants' clusters are periodic images."""
-    from thermaflow.physics.tdep.supercell import Supercell
-
-    cell = constants.cell
-    atoms = np.vstack([constants.pairs.atoms, constants.triplets.atoms[:, :2]])
-    shifts = np.vstack([constants.pairs.shifts, constants.triplets.shifts[:, 0]])
-    vectors = (cell.positions[atoms[:, 1]] + shifts - cell.positions[atoms[:, 0]]) @ cell.lattice
-    needed = np.linalg.norm(vectors, axis=1).max() + 0.01
-    lengths = np.linalg.norm(cell.lattice, axis=1)
-    width = 2 * needed
-    while True:
-        supercell = Supercell.from_matrix(cell, np.diag(np.ceil(width / lengths).astype(int)))
-        if supercell.reach >= needed:
-            return supercell.cell
-        width *= 1.1

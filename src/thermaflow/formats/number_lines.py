@@ -1,12 +1,16 @@
 """Text files made of lines of numbers, where whatever follows a line's numbers is a comment."""
 
+import lzma
+import zlib
 from pathlib import Path
 
 import numpy as np
+from monty.io import zopen
 
 from thermaflow.errors import InputError
 
-MAX_BYTES = 2**30
+MAX_BYTES = 2**30  # once decompressed
+COMPRESSED = (".xz", ".lzma", ".gz", ".bz2")
 
 
 class NumberLines:
@@ -18,7 +22,7 @@ class NumberLines:
         With `text`, nothing is read, and `path` is only what errors call it.
         """
         self.path = path
-        lines = (_read(Path(path)) if text is None else text).splitlines()
+        lines = (read_text(Path(path)) if text is None else text).splitlines()
         self.title = lines[0] if titled and lines else ""
         self._numbers = [
             number
@@ -59,13 +63,16 @@ class NumberLines:
 
     def table(self, width: int) -> np.ndarray:
         """All remaining lines. One more column, such as an index, would shift the meaning."""
-        first = self._next
-        values = self.rows(self.remaining, width)
+        if self.starts_with_numbers(width + 1):
+            raise self.error(f"more than {width} numbers; start a comment with #", self._next)
+        return self.rows(self.remaining, width)
+
+    def starts_with_numbers(self, count: int) -> bool:
+        """Whether there is a next line, with at least that many."""
         try:
-            self._parse_line(first, width + 1)
+            return self.remaining > 0 and bool(self._parse_line(self._next, count))
         except InputError:
-            return values
-        raise self.error(f"more than {width} numbers; start a comment with #", first)
+            return False
 
     def records(self, count: int, widths: list[int]) -> np.ndarray:
         """`count` records, each of one line per entry of `widths`, (count, sum(widths))."""
@@ -112,13 +119,26 @@ class NumberLines:
         return values
 
 
-def _read(path: Path) -> str:
+def find_file(path: Path) -> Path:
+    """`path`, or a compressed copy of it if there is only that."""
+    copies = (path.with_name(path.name + end) for end in ("", *COMPRESSED))
+    return next((copy for copy in copies if copy.exists()), path)
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, which may be compressed."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**30} GB")
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        with zopen(path, "rb") as file:
+            file.seek(MAX_BYTES)
+            if file.read(1):
+                raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**30} GB")
+            file.seek(0)
+            text = file.read().decode("utf-8-sig", errors="replace")
+    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    if "\0" in text[:1000]:
+        raise InputError(f"{path}: not text in UTF-8; unpack a tar archive, or convert UTF-16")
+    return text
 
 
 def _words(line: str) -> list[str]:

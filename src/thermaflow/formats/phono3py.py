@@ -1,260 +1,289 @@
-"""phono3py's force sets and force constants, read and written without phono3py."""
+"""phono3py's force sets and force constants, through its own loaders and writers.
 
-import lzma
-from collections.abc import Iterator
-from contextlib import contextmanager
+`phono3py.load` is not among them: it takes `fc3.hdf5`, `FORCES_FC3` and `BORN` from the current
+directory, whichever file it is given, and its YAML loader can run code.
+"""
+
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-import yaml
-from ase.data import atomic_numbers, chemical_symbols
+from phono3py import Phono3py, file_IO
+from phono3py.interface.phono3py_yaml import load_phono3py_yaml
+from phono3py.phonon3.dataset import get_displacements_and_forces_fc3
+from phonopy.file_IO import parse_BORN_from_strings
+from phonopy.physical_units import get_calculator_physical_units
+from phonopy.structure import symmetry as phonopy_symmetry
+from phonopy.structure.atoms import PhonopyAtoms
+from phonopy.structure.cells import get_primitive, get_supercell, guess_primitive_matrix
+from phonopy.structure.dataset import get_displacements_and_forces
 
 from thermaflow.errors import InputError
-from thermaflow.formats.number_lines import NumberLines
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants
-from thermaflow.physics.phonons.masses import standard_masses
-from thermaflow.physics.tdep.clusters import SpaceGroup
-from thermaflow.physics.tdep.dense import dipole_part, fold, unfold_pairs, unfold_triplets
-from thermaflow.physics.tdep.force_set import ForceSet
-from thermaflow.physics.tdep.supercell import Supercell
-from thermaflow.units import BOHR, COULOMB_EV_A, HARTREE
-
-YAML_FILES = (
-    "phono3py_params.yaml",
-    "phono3py_params.yaml.xz",
-    "phono3py_disp.yaml",
-    "phono3py.yaml",
+from thermaflow.formats.number_lines import NumberLines, find_file
+from thermaflow.formats.phono3py_yaml import NAMES, read_document
+from thermaflow.formats.phonopy_objects import (
+    TIGHTEST_BOND,
+    blaming,
+    finite,
+    require_solid,
+    symmetric_charges,
+    to_cell,
+    to_phonopy,
+    unusual_masses,
 )
-# The units of length and force, in Å and eV/Å, in which each calculator's files are written.
-_UNITS = {
-    **dict.fromkeys(["vasp", "aims", "castep", "crystal", "lammps", "pwmat"], (1.0, 1.0)),
-    **dict.fromkeys(["abinit", "abacus", "siesta"], (BOHR, 1.0)),
-    **dict.fromkeys(["turbomole", "elk"], (BOHR, HARTREE / BOHR)),
-    "qe": (BOHR, HARTREE / 2 / BOHR),
-    "cp2k": (1.0, HARTREE / BOHR),
-}
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants
+from thermaflow.physics.tdep.cutoffs import MAX_PARAMETERS
+from thermaflow.physics.tdep.dense import (
+    SupercellConstants,
+    fold,
+    holding_multiple,
+    holding_supercell,
+    unfold_pairs,
+    unfold_triplets,
+    whole_pairs,
+)
+from thermaflow.physics.tdep.force_set import ForceSet
+from thermaflow.physics.tdep.supercell import Supercell, require_size
+from thermaflow.physics.tdep.whole_supercell import Symmetry, WholeSupercell
+from thermaflow.units import COULOMB_EV_A
+
+# Å read as bohr shrink the bonds to 0.5 to 0.65 of their radii. phono3py's `save` can cause that.
+TIGHTEST_BOND_IN_BOHR = 0.65
+_ASK_CALCULATOR = "Say which units the numbers have: --calculator vasp is Å and eV, qe bohr and Ry"
 
 
-class Phono3pyFolder:
-    """A folder with one of `YAML_FILES`, and forces or constants in it or beside it."""
+class Phono3pyFiles:
+    """One YAML file, and the forces, constants and Born charges in it or beside it."""
 
-    def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
-        paths = [self.folder / name for name in YAML_FILES if (self.folder / name).exists()]
-        if not paths:
-            raise InputError(f"{self.folder}: found none of {', '.join(YAML_FILES)}")
-        self.path = paths[0]
-        with _blaming(self.path):
-            opener = lzma.open if self.path.suffix == ".xz" else open
-            with opener(self.path, "rb") as stream:
-                self._data = yaml.load(stream, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-            if not isinstance(self._data, dict):
-                raise InputError("the file is empty, or not phono3py's")
-            calculator = self._data.get("phono3py", {}).get("calculator", "vasp")
-            if calculator not in _UNITS:
-                raise InputError(f"the units of calculator {calculator!r} are not known")
-            self._length, self._force = _UNITS[calculator]
-            self.cell = self._cell("primitive_cell")
-            self._supercell = Supercell(self.cell, self._cell("supercell"))
-            self._harmonic_supercell = self._supercell
-            if "phonon_supercell" in self._data:
-                self._harmonic_supercell = Supercell(self.cell, self._cell("phonon_supercell"))
-            limit = self._data.get("displacement_pair_info", {}).get("cutoff_pair_distance")
+    def __init__(self, path: Path, calculator: str | None = None) -> None:
+        """`calculator` names the units of the numbers, whatever the file says."""
+        self.path, self._folder = path, path.parent
+        with blaming(path):
+            document = read_document(path)
+            header = document.get("phono3py") or document.get("phonopy") or {}
+            self._tolerance = float(header.get("symmetry_tolerance", 1e-5))
+            units = _units(header, document.pop("physical_unit", {}), calculator)
+            self._length, self._force = units.distance_to_A, units.force_to_eVperA
+            self._data = data = load_phono3py_yaml(document)
+            self._primitive, self._third, self._second = _cells(data, self._tolerance)
+            self.cell = to_cell(self._primitive, self._length)
+            doubted = self._length != 1 and calculator is None
+            tightest = TIGHTEST_BOND_IN_BOHR if doubted else TIGHTEST_BOND
+            require_solid(self.cell, _ASK_CALCULATOR, tightest)
+            self.masses = unusual_masses(self._third.numbers, self._third.masses)
+            self._sites = self._sites_of(self._third)
+            self._harmonic_sites = self._sites_of(self._second or self._third)
+            limit = (data.dataset or {}).get("cutoff_distance")
             # Å. Pairs of atoms farther apart than this were not displaced together.
             self.pair_limit = None if limit is None else float(limit) * self._length
 
-    def born_charges(self) -> BornCharges:
-        """From the YAML file if it holds them, or else from `BORN`."""
-        if "nac" in self._data:
-            with _blaming(self.path):
-                nac = self._data["nac"]
-                charges = _array(nac["born_effective_charge"], (len(self.cell.numbers), 3, 3))
-                return BornCharges(charges, _array(nac["dielectric_constant"], (3, 3)))
-        lines, group = NumberLines(self.folder / "BORN", titled=True), SpaceGroup(self.cell)
-        count = len(group.independent_atoms)
-        if lines.remaining != 1 + count:
-            raise InputError(
-                f"{lines.path}: expected a title, the dielectric tensor and the charges of "
-                f"{count} independent atoms, a line each"
+    def born_charges(self) -> BornCharges | None:
+        """From the YAML file if it holds them, or else from `BORN` if there is one."""
+        found, path = self._data.nac_params, self.path
+        if found is None and not (path := find_file(self._folder / "BORN")).exists():
+            return None
+        with blaming(path):
+            if found is None:
+                rows = NumberLines(path, titled=True).table(9).tolist()
+                text = "\n".join(["default", *(" ".join(map(str, row)) for row in rows)])
+                found = parse_BORN_from_strings(text, self._primitive, self._tolerance)
+            return symmetric_charges(
+                self._primitive, found["born"], found["dielectric"], self._tolerance
             )
-        tensors = lines.rows(1 + count, 9).reshape(-1, 3, 3)
-        return BornCharges(group.spread(tensors[1:]), tensors[0])
 
     def force_constants(self, born: BornCharges | None = None) -> ForceConstants:
         """From `fc2.hdf5` and `fc3.hdf5`, compact or full. `born` takes off the dipole part."""
-        with _blaming(self.folder / "fc2.hdf5") as path:
-            supercell = self._harmonic_supercell
-            pairs = unfold_pairs(supercell, *_read_array(path, supercell, 2), born)
-        with _blaming(self.folder / "fc3.hdf5") as path:
-            triplets = unfold_triplets(self._supercell, *_read_array(path, self._supercell, 3))
+        with blaming(self._folder / "fc2.hdf5") as path:
+            sites = self._harmonic_sites
+            pairs = unfold_pairs(sites, *_read_array(path, sites, 2), born)
+        with blaming(self._folder / "fc3.hdf5") as path:
+            triplets = unfold_triplets(self._sites, *_read_array(path, self._sites, 3))
         return ForceConstants(self.cell, pairs, triplets, born)
 
-    def force_set(self) -> ForceSet:
+    def force_set(self) -> tuple[ForceSet, Symmetry]:
         """The forces for the third order: from the YAML file, or else from `FORCES_FC3`."""
-        return self._force_set(self._supercell, "dataset", "displacement_pairs", "FORCES_FC3")
+        with blaming(self.path):
+            dataset = self._data.dataset
+            for first in (dataset or {}).get("first_atoms", []):
+                if "second_atoms" not in first:
+                    raise InputError("its atoms move one at a time, which gives no third order")
+                for second in first["second_atoms"]:  # FORCES_FC3 lists those left out too
+                    if not second.pop("included", True) and "forces" in first:
+                        second["forces"] = np.zeros_like(first["forces"])
+            listed = dataset and get_displacements_and_forces_fc3(dataset)
+            peer = self._peer
+        displacements, forces = self._completed(listed, len(self._third), "FORCES_FC3")
+        if listed and len(forces) == len(listed[0]):
+            peer.forces = forces
+        # A pair past the limit stands in the list with forces of zero.
+        used = forces.any(axis=(1, 2)) | (self.pair_limit is None)
+        return self._converted(self._third, displacements[used], forces[used], peer.symmetry)
 
-    def harmonic_force_set(self) -> ForceSet | None:
+    def harmonic_force_set(self) -> tuple[ForceSet, Symmetry] | None:
         """The forces of the separate supercell for the second order, if there is one."""
-        if self._harmonic_supercell is self._supercell:
+        if self._second is None:
             return None
-        return self._force_set(
-            self._harmonic_supercell, "phonon_dataset", "phonon_displacements", "FORCES_FC2"
+        with blaming(self.path):
+            dataset = self._data.phonon_dataset
+            listed = dataset and get_displacements_and_forces(dataset)
+            symmetry = phonopy_symmetry.Symmetry(self._second, self._tolerance)
+        displacements, forces = self._completed(listed, len(self._second), "FORCES_FC2")
+        return self._converted(self._second, displacements, forces, symmetry)
+
+    def needs_finite_differences(self, force_set: ForceSet, symmetry: Symmetry) -> bool:
+        """Whether pairs were left out, or the constants are too many, for least squares."""
+        if "first_atoms" not in (self._data.dataset or {}):
+            return False
+        too_many = WholeSupercell(force_set, symmetry).parameters() > MAX_PARAMETERS
+        return too_many or self.pair_limit is not None
+
+    def finite_differences(self) -> SupercellConstants:
+        """phono3py's own constants from systematic displacements. Call `force_set` first."""
+        peer = self._peer
+        peer.produce_fc3(is_compact_fc=True, fc_calculator="traditional")
+        peer.symmetrize_fc3()
+        peer.symmetrize_fc2()
+        second, third = peer.fc2 / self._length, peer.fc3 / self._length**2
+        return SupercellConstants(
+            self._sites, peer.primitive.p2s_map, second * self._force, third * self._force
         )
 
-    def _force_set(self, supercell: Supercell, random: str, stepped: str, name: str) -> ForceSet:
-        atoms = len(supercell.atoms)
-        displacements = forces = None
-        used: list[bool] | slice = slice(None)
-        with _blaming(self.path):
-            if stepped in self._data:
-                displacements, listed, used = _stepped_displacements(self._data[stepped], atoms)
-                if listed[0] is not None:
-                    forces = _array([f or [[0] * 3] * atoms for f in listed], displacements.shape)
-                    used = [kept and f is not None for kept, f in zip(used, listed, strict=True)]
-            elif "forces" in self._data.get(random, {}):
-                forces = _array(self._data[random]["forces"], (-1, atoms, 3))
-                displacements = _array(self._data[random]["displacements"], forces.shape)
-        if forces is None:
-            lines = NumberLines(self.folder / name)
-            count = (
-                max(lines.remaining // atoms, 1) if displacements is None else len(displacements)
+    @cached_property
+    def _peer(self) -> Any:
+        """In the file's units."""
+        peer = _with_supercell(self._third, self._sites, symprec=self._tolerance)
+        peer.dataset = self._data.dataset
+        return peer
+
+    def _sites_of(self, supercell: PhonopyAtoms) -> Supercell:
+        return Supercell(self.cell, to_cell(supercell, self._length))
+
+    def _completed(self, listed: Any, atoms: int, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Displacements and forces: those `listed` in the YAML file, the rest from file `name`."""
+        displacements: Any
+        displacements, forces = listed or (None, None)
+        if forces is not None:
+            with blaming(self.path):
+                displacements = finite(displacements).reshape(-1, atoms, 3)
+                return displacements, finite(forces).reshape(displacements.shape)
+        if not (path := find_file(self._folder / name)).exists():
+            raise InputError(f"{self.path} lacks the forces of {name}, and no {name} is beside it")
+        lines = NumberLines(path)
+        both = lines.starts_with_numbers(6)
+        if displacements is None and not both:
+            raise InputError(f"{self.path} lacks the displacements that {path.name} belongs to")
+        count = max(lines.remaining // atoms, 1) if both else len(displacements)
+        if lines.remaining != count * atoms:
+            raise InputError(
+                f"{path}: {lines.remaining} lines of forces, but {count} supercells of {atoms} "
+                f"atoms, as in {self.path.name}, need {count * atoms}"
             )
-            if lines.remaining != count * atoms:
-                raise InputError(
-                    f"{lines.path}: {lines.remaining} lines of forces, but {count} supercells of "
-                    f"{atoms} atoms need {count * atoms}"
-                )
-            table = lines.table(6 if displacements is None else 3)
-            forces = table[:, -3:].reshape(count, atoms, 3)
-            if displacements is None:
-                displacements = table[:, :3].reshape(count, atoms, 3)
-        assert displacements is not None
-        return ForceSet(
-            self.cell,
-            supercell.cell,
-            displacements[used] * self._length,
-            forces[used] * self._force,
-        )
+        table = lines.table(6 if both else 3).reshape(count, atoms, -1)
+        return table[..., :3] if both else displacements, table[..., -3:]
 
-    def _cell(self, key: str) -> Cell:
-        points = self._data[key]["points"]
-        numbers = np.array([atomic_numbers[point["symbol"]] for point in points])
-        for point, standard in zip(points, standard_masses(numbers), strict=True):
-            if abs(point.get("mass", standard) / standard - 1) > 0.02:
-                raise InputError(
-                    f"{point['symbol']} has the mass {point['mass']}, not the standard one; "
-                    "remove those entries and give the isotope with --isotopes"
-                )
-        return Cell(
-            _array(self._data[key]["lattice"], (3, 3)) * self._length,
-            _array([point["coordinates"] for point in points], (len(points), 3)),
-            numbers,
+    def _converted(
+        self, supercell: PhonopyAtoms, displacements: np.ndarray, forces: np.ndarray, symmetry: Any
+    ) -> tuple[ForceSet, Symmetry]:
+        cell = to_cell(supercell, self._length)
+        return (
+            ForceSet(self.cell, cell, displacements * self._length, forces * self._force),
+            Symmetry(symmetry.symmetry_operations, self._tolerance),
         )
 
 
-@contextmanager
-def _blaming(path: Path) -> Iterator[Path]:
-    """Turn whatever a malformed file causes into an `InputError` that names it."""
+def _units(header: dict[str, Any], stated: dict[str, str], calculator: str | None) -> Any:
+    name = calculator or header.get("calculator") or "vasp"
     try:
-        yield path
-    except KeyError as error:
-        raise InputError(f"{path}: {error} is missing or unknown") from error
-    except (
-        AttributeError,
-        EOFError,
-        IndexError,
-        OSError,
-        TypeError,
-        ValueError,
-        lzma.LZMAError,
-        yaml.YAMLError,
-    ) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from error
+        units = get_calculator_physical_units(name.lower())
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"phonopy does not know the calculator {name!r}") from error
+    for kind, unit in (("length", units.length_unit), ("force", units.force_unit)):
+        if calculator is None and stated.get(kind, unit).lower() != unit.lower():
+            raise InputError(
+                f"its unit of {kind} is {stated[kind]}, but that of its calculator, {name}, is "
+                f"{unit}. {_ASK_CALCULATOR}"
+            )
+    return units
 
 
-def _array(values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = np.array(values, dtype=float).reshape(shape)
-    if not np.isfinite(array).all():
-        raise InputError("a value is NaN or infinite")
-    return array
+def _cells(data: Any, tolerance: float) -> tuple[PhonopyAtoms, PhonopyAtoms, PhonopyAtoms | None]:
+    """The primitive cell, the supercell and any harmonic one. Those left out are built."""
+    if data.unitcell is None and data.supercell is None:
+        raise InputError("it describes no crystal; is it one of phono3py's files?")
+
+    def supercell(given: PhonopyAtoms | None, matrix: np.ndarray | None) -> PhonopyAtoms:
+        matrix = np.eye(3, dtype=int) if matrix is None else matrix
+        require_size(1, len(given or data.unitcell) * (1 if given else _determinant(matrix)))
+        return given or get_supercell(data.unitcell, matrix, symprec=tolerance)
+
+    third, second = supercell(data.supercell, data.supercell_matrix), None
+    if data.phonon_supercell_matrix is not None:
+        second = supercell(data.phonon_supercell, data.phonon_supercell_matrix)
+    primitive, unit, matrix = data.primitive, data.unitcell or third, data.primitive_matrix
+    # Without a matrix phono3py finds the primitive cell, and a mesh then divides that one.
+    unreduced = matrix is None and data.nac_params is None and unit.magnetic_moments is None
+    if primitive is None or unreduced:
+        matrix = guess_primitive_matrix(unit, tolerance) if matrix is None else matrix
+        within = (matrix.T @ unit.cell @ np.linalg.inv(third.cell)).T
+        found = get_primitive(third, within, symprec=tolerance)
+        primitive = found if primitive is None or len(found) < len(primitive) else primitive
+    require_size(len(primitive), len(third))
+    return primitive, third, second
 
 
-def _stepped_displacements(entries: list[dict], atoms: int) -> tuple[np.ndarray, list, list[bool]]:
-    """Each supercell's displacements, forces or None, and whether it was computed.
+def _determinant(matrix: np.ndarray) -> int:
+    return abs(round(np.linalg.det(matrix)))
 
-    They are in the order of FORCES_FC3: single displacements, then pairs.
-    """
-    records = [([(e["atom"], e["displacement"])], e.get("forces"), True) for e in entries]
-    for first in entries:
-        for second in first.get("paired_with", []):
-            for step in second.get("displacements") or [second["displacement"]]:
-                steps = [(first["atom"], first["displacement"]), (second["atom"], step)]
-                records.append((steps, second.get("forces"), second.get("included", True)))
-    displacements = np.zeros((len(records), atoms, 3))
-    for row, (steps, _, _) in zip(displacements, records, strict=True):
-        for atom, step in steps:
-            row[atom - 1] += _array(step, (3,))
-    return displacements, [record[1] for record in records], [record[2] for record in records]
+
+def _with_supercell(supercell: PhonopyAtoms, sites: Supercell, **options: Any) -> Any:
+    """phono3py rebuilds a supercell. Given as its own unit cell, it keeps its order of atoms."""
+    return Phono3py(supercell, np.eye(3, dtype=int), np.linalg.inv(sites.matrix).T, **options)
 
 
 def _read_array(path: Path, supercell: Supercell, order: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows of constants, and the atom that each describes."""
-    atoms = len(supercell.atoms)
+    if not path.exists():
+        raise InputError("no such file; --source phono3py-forces fits the forces instead")
+    atoms, homes = len(supercell.atoms), np.sort(supercell.homes)
     with h5py.File(path) as file:
         data = file["fc3" if order == 3 else "fc2" if "fc2" in file else "force_constants"]
-        if data.shape[1:] != (atoms,) * (order - 1) + (3,) * order:
+        if len(data) > atoms or data.shape[1:] != (atoms,) * (order - 1) + (3,) * order:
             raise InputError(f"an array of shape {data.shape} is not for {atoms} atoms")
-        if len(data) == atoms:
-            homes = np.sort(supercell.homes)
-            return _array(data[homes], (-1, *data.shape[1:])), homes
-        homes = file["p2s_map"][:] if "p2s_map" in file else np.sort(supercell.homes)
-        return _array(data[:], (len(homes), *data.shape[1:])), homes
+        full = len(data) == atoms
+        if not full and "p2s_map" in file:
+            homes = file["p2s_map"][:]
+        # phono3py's reader would hold all of a full third order, which can be tens of GB.
+        rows = file_IO.read_fc2_from_hdf5(path) if order == 2 else data
+        return finite(rows[homes] if full else rows).reshape(len(homes), *data.shape[1:]), homes
 
 
 def write_folder(
-    folder: Path | str, constants: ForceConstants, supercell: Cell, forces: ForceSet | None = None
+    folder: Path, constants: ForceConstants, supercell: Cell | None, forces: ForceSet | None = None
 ) -> None:
-    """Write `phono3py_params.yaml`, `fc2.hdf5`, `fc3.hdf5` and, with `forces`, `FORCES_FC3`."""
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    sites = Supercell(constants.cell, supercell)
-    homes = np.sort(sites.homes)
-    order = sites.atoms[homes]
-    cell, born = constants.cell, constants.born
-    # phono3py rebuilds the supercell. Given as its own unit cell, it keeps the order of its atoms.
-    document: dict[str, Any] = {
-        "phono3py": {"calculator": "vasp"},
-        "primitive_matrix": np.linalg.inv(sites.matrix).T.tolist(),
-        "supercell_matrix": np.eye(3, dtype=int).tolist(),
-        "primitive_cell": _describe(Cell(cell.lattice, cell.positions[order], cell.numbers[order])),
-        "unit_cell": _describe(supercell),
-        "supercell": _describe(supercell),
-    }
+    """Write `phono3py_params.yaml`, `fc2.hdf5`, `fc3.hdf5` and, with `forces`, `FORCES_FC3`.
+
+    Without a `supercell`, each order gets one that holds its constants.
+    """
+    cell, born, options = constants.cell, constants.born, {}
+    if supercell is None:
+        supercell = holding_supercell(cell, constants.triplets).cell
+        if (multiple := holding_multiple(cell, supercell.lattice, constants.pairs)) > 1:
+            require_size(len(cell.numbers), multiple**3 * len(supercell.numbers))
+            options["phonon_supercell_matrix"] = [multiple] * 3
+    sites = Supercell(cell, supercell)
+    peer = _with_supercell(to_phonopy(supercell, constants.masses), sites, **options)
+    homes, harmonic_homes = peer.primitive.p2s_map, peer.phonon_primitive.p2s_map
     if born is not None:
-        document["nac"] = {
-            "born_effective_charge": born.charges[order].tolist(),
-            "dielectric_constant": born.dielectric.tolist(),
-            "unit_conversion_factor": COULOMB_EV_A,
-        }
-    (folder / YAML_FILES[0]).write_text(
-        yaml.safe_dump(document, default_flow_style=None, sort_keys=False)
-    )
-    second = fold(sites, constants.pairs, homes) + dipole_part(sites, born)[homes]
+        charges = born.charges[sites.atoms[homes]]
+        peer.nac_params = {"born": charges, "dielectric": born.dielectric, "factor": COULOMB_EV_A}
+    second = whole_pairs(Supercell(cell, to_cell(peer.phonon_supercell)), constants, harmonic_homes)
     third = fold(sites, constants.triplets, homes)
-    for name, key, array in [("fc2", "force_constants", second), ("fc3", "fc3", third)]:
-        with h5py.File(folder / f"{name}.hdf5", "w") as file:
-            file.create_dataset(key, data=array, compression="gzip")
-            file["p2s_map"] = homes
+    folder.mkdir(parents=True, exist_ok=True)
+    peer.save(folder / NAMES[0])
+    file_IO.write_fc2_to_hdf5(second, str(folder / "fc2.hdf5"), harmonic_homes)
+    file_IO.write_fc3_to_hdf5(third, filename=str(folder / "fc3.hdf5"), p2s_map=homes)
     if forces is not None:
         table = np.dstack([forces.displacements, forces.forces]).reshape(-1, 6)
         np.savetxt(folder / "FORCES_FC3", table, fmt="%20.14f")
-
-
-def _describe(cell: Cell) -> dict[str, Any]:
-    points = [
-        {"symbol": chemical_symbols[number], "coordinates": position}
-        for number, position in zip(cell.numbers, cell.positions.tolist(), strict=True)
-    ]
-    return {"lattice": cell.lattice.tolist(), "points": points}

@@ -1,6 +1,6 @@
 """Force constants as lists of clusters. The first atom of a cluster is in the home cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -50,3 +50,4 @@ class ForceConstants:
     pairs: Pairs
     triplets: Triplets
     born: BornCharges | None = None
+    masses: dict[str, float] = field(default_factory=dict)  # amu, by element, where not standard

@@ -42,11 +42,7 @@ def build_model(
             _default_cutoff(unit, group, 2, PAIR_NEIGHBOURS, reach),
             _default_cutoff(unit, group, 3, TRIPLET_NEIGHBOURS, reach),
         )
-    if not all(cutoff >= nearest for cutoff in cutoffs):
-        raise InputError(
-            f"the cutoffs {cutoffs[0]:g} and {cutoffs[1]:g} Å must both reach the nearest "
-            f"neighbour, at {nearest:.3f} Å"
-        )
+    require_neighbours(unit, cutoffs)
     second, third = (min(cutoff, reach) for cutoff in cutoffs)
     if (
         third > _radius_holding(unit, MAX_TRIPLET_NEIGHBOURS)
@@ -60,6 +56,15 @@ def build_model(
         )
     pairs, triplets = Basis(supercell, group, 2, second), Basis(supercell, group, 3, third)
     return ForceModel(supercell, pairs, triplets, group, born)
+
+
+def require_neighbours(cell: Cell, cutoffs: tuple[float, float]) -> None:
+    nearest = nearest_distance(cell)
+    if not all(cutoff >= nearest for cutoff in cutoffs):
+        raise InputError(
+            f"the cutoffs {cutoffs[0]:g} and {cutoffs[1]:g} Å must both reach the nearest "
+            f"neighbour, at {nearest:.3f} Å"
+        )
 
 
 def nearest_distance(cell: Cell) -> float:

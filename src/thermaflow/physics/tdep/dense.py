@@ -4,15 +4,51 @@ An array need not have a row for every atom: `homes` holds the atom that each ro
 """
 
 import itertools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.dipole import dipole_supercell_constants
-from thermaflow.physics.phonons.force_constants import BornCharges, Pairs, Triplets
+from thermaflow.physics.phonons.force_constants import (
+    BornCharges,
+    Cell,
+    ForceConstants,
+    Pairs,
+    Triplets,
+)
+from thermaflow.physics.phonons.lattices import NEIGHBOURS, reduced_basis
 from thermaflow.physics.tdep.clusters import Clusters
-from thermaflow.physics.tdep.supercell import Supercell
+from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
+
+
+@dataclass(frozen=True)
+class SupercellConstants:
+    """Arrays as a fit over a whole supercell gives them, the dipole part included."""
+
+    supercell: Supercell
+    homes: np.ndarray
+    second: np.ndarray  # (homes, atoms, 3, 3), eV/Å²
+    third: np.ndarray | None  # (homes, atoms, atoms, 3, 3, 3), eV/Å³
+
+    def pairs(self, born: BornCharges | None) -> Pairs:
+        return unfold_pairs(self.supercell, self.second, self.homes, born)
+
+    def unfolded(self, born: BornCharges | None) -> ForceConstants:
+        assert self.third is not None
+        triplets = unfold_triplets(self.supercell, self.third, self.homes)
+        return ForceConstants(self.supercell.unit, self.pairs(born), triplets, born)
+
+    def harmonic_forces(self, displacements: np.ndarray) -> np.ndarray:
+        """−Φu, in the shape of `displacements`: (configurations, atoms, 3)."""
+        sites, forces = self.supercell, np.empty_like(displacements)
+        for home in sites.homes:
+            row = _row_of(sites, self.second, self.homes, home)
+            for atom in np.flatnonzero(sites.atoms == sites.atoms[home]):
+                shifts = sites.shifts + sites.shifts[home] - sites.shifts[atom]
+                blocks = row[sites.index(sites.atoms, shifts)]
+                forces[:, atom] = -np.tensordot(displacements, blocks, ([1, 2], [0, 2]))
+        return forces
 
 
 def fold(supercell: Supercell, constants: Pairs | Triplets, homes: np.ndarray) -> np.ndarray:
@@ -27,11 +63,39 @@ def fold(supercell: Supercell, constants: Pairs | Triplets, homes: np.ndarray) -
     return dense
 
 
-def dipole_part(supercell: Supercell, born: BornCharges | None) -> np.ndarray:
-    """The constants that a polar crystal's pairs leave out, (atoms, atoms, 3, 3)."""
-    if born is None:
-        return np.zeros((len(supercell.atoms), len(supercell.atoms), 3, 3))
-    return dipole_supercell_constants(supercell.unit, born, supercell.cell)
+def whole_pairs(supercell: Supercell, constants: ForceConstants, homes: np.ndarray) -> np.ndarray:
+    """The second order with the dipole part that a polar crystal's pairs leave out."""
+    dense = fold(supercell, constants.pairs, homes)
+    if constants.born is not None:
+        dense += dipole_supercell_constants(supercell.unit, constants.born, supercell.cell, homes)
+    return dense
+
+
+def holding_supercell(cell: Cell, clusters: Pairs | Triplets) -> Supercell:
+    """A small diagonal supercell in which no two of the clusters are periodic images."""
+    bonds, lengths = _bonds(cell, clusters), np.linalg.norm(cell.lattice, axis=1)
+    width = lengths.min()
+    while not _holds(np.ceil(width / lengths.round(3))[:, None] * cell.lattice, bonds):
+        width *= 1.05
+    return Supercell.from_matrix(cell, np.diag(np.ceil(width / lengths.round(3)).astype(int)))
+
+
+def holding_multiple(cell: Cell, lattice: np.ndarray, clusters: Pairs | Triplets) -> int:
+    """The same, as a multiple of the vectors of a supercell."""
+    bonds = _bonds(cell, clusters)
+    return next(multiple for multiple in itertools.count(1) if _holds(multiple * lattice, bonds))
+
+
+def _bonds(cell: Cell, clusters: Pairs | Triplets) -> np.ndarray:
+    """From each cluster's first atom to its second. Permutations supply the other sides."""
+    first, second = cell.positions[clusters.atoms[:, :2].T]
+    return (second + clusters.shifts.reshape(len(first), -1)[:, :3] - first) @ cell.lattice
+
+
+def _holds(lattice: np.ndarray, bonds: np.ndarray) -> bool:
+    images = NEIGHBOURS[1:] @ reduced_basis(lattice)
+    lengths = np.linalg.norm(images, axis=1)
+    return bool((bonds @ images.T / lengths < lengths / 2 - 2 * SITE_TOLERANCE).all())
 
 
 def unfold_pairs(
@@ -39,7 +103,7 @@ def unfold_pairs(
 ) -> Pairs:
     """Share each block among the pair's nearest images, after taking off the dipole part."""
     if born is not None:
-        dense = dense - dipole_part(supercell, born)[homes]
+        dense = dense - dipole_supercell_constants(supercell.unit, born, supercell.cell, homes)
     clusters, blocks = _unfold(supercell, dense, homes)
     return Pairs(clusters.atoms, clusters.shifts[:, 1], blocks)
 
@@ -89,11 +153,17 @@ def _unfold(
             )
         )
     atoms, shifts, blocks = map(np.concatenate, zip(*parts, strict=True))
+    return permutation_mean(Clusters(atoms, shifts), blocks)
+
+
+def permutation_mean(clusters: Clusters, blocks: np.ndarray) -> tuple[Clusters, np.ndarray]:
+    """Every order of each cluster's atoms, with the mean of the blocks of those orders."""
+    atoms, order = clusters.atoms, clusters.order
     orders = np.array(list(itertools.permutations(range(order))))
-    shifts = shifts[:, orders].reshape(-1, order, 3)
+    shifts = clusters.shifts[:, orders].reshape(-1, order, 3)
     every = Clusters(atoms[:, orders].reshape(-1, order), shifts - shifts[:, :1])
     _, firsts, inverse = np.unique(every.table(), return_index=True, return_inverse=True)
     merged = np.zeros((len(firsts), *(3,) * order))
     for permutation, targets in zip(orders, inverse.reshape(-1, len(orders)).T, strict=True):
-        merged[targets] += blocks.transpose(0, *(permutation + 1)) / len(orders)
+        np.add.at(merged, targets, blocks.transpose(0, *(permutation + 1)) / len(orders))
     return every[firsts], merged

@@ -1,11 +1,20 @@
 """Force constants from forces that someone else computed."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import BornCharges, Pairs, Triplets
-from thermaflow.physics.tdep.cutoffs import build_model, nearest_distance
-from thermaflow.physics.tdep.dense import unfold_pairs, unfold_triplets
+from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Pairs
+from thermaflow.physics.tdep.cutoffs import (
+    DEFAULT_PARAMETERS,
+    MAX_PARAMETERS,
+    PAIR_NEIGHBOURS,
+    build_model,
+    nearest_distance,
+    require_neighbours,
+)
+from thermaflow.physics.tdep.dense import SupercellConstants
 from thermaflow.physics.tdep.fit import (
     Fit,
     TooFewConfigurationsError,
@@ -14,12 +23,118 @@ from thermaflow.physics.tdep.fit import (
 )
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell
+from thermaflow.physics.tdep.whole_supercell import Symmetry, WholeSupercell
 
 EQUATIONS_PER_PARAMETER = 2
 # Forces that belong to other displacements leave about 1; very anharmonic crystals, 0.6.
 MISMATCH_RESIDUAL = 0.85
 # If the rotational rules raise the residual by this factor, the crystal was not relaxed.
 STRESS_EVIDENCE = 1.01
+# Å, root mean square. The third order then makes a percent or two of the forces, which is less
+# than a cutoff of pairs leaves out. phono3py displaces by 0.01 or 0.03 Å.
+SMALL_DISPLACEMENT = 0.04
+# Larger displacements bring the noise of higher orders, and need more equations to average it.
+THERMAL_EQUATIONS_PER_PARAMETER = 5
+
+
+class Fitted(NamedTuple):
+    constants: ForceConstants
+    fit: Fit | None = None  # None for a fit over the whole supercell
+    shortened: float | None = None  # Å, a cutoff of triplets that such a fit had to take
+
+
+def fit_forces(
+    force_set: ForceSet,
+    cutoffs: tuple[float, float] | None = None,
+    born: BornCharges | None = None,
+    symmetry: Symmetry | None = None,
+    like_phono3py: bool = False,
+) -> Fitted:
+    """Fit small displacements over the whole supercell, and thermal ones within cutoffs.
+
+    With `like_phono3py`, the whole supercell is fitted whenever the forces suffice.
+    """
+    if not (force_set.forces.any() and force_set.moved.any()):
+        raise InputError("the forces or the displacements are all zero")
+    small = np.sqrt(3 * np.mean(force_set.displacements**2)) < SMALL_DISPLACEMENT
+    whole = WholeSupercell(force_set, symmetry)
+    if force_set.is_systematic or (like_phono3py and small):
+        return _fit_whole_supercell(whole, cutoffs, born)
+    if like_phono3py and cutoffs is None:
+        affordable = min(whole.equations / THERMAL_EQUATIONS_PER_PARAMETER, MAX_PARAMETERS)
+        if whole.parameters() < affordable:
+            return _fit_whole_supercell(whole, None, born)
+    fit = fit_force_set(force_set, cutoffs, born)
+    if small and cutoffs is None and _cutoffs_do_harm(fit, whole):
+        return _fit_whole_supercell(whole, None, born)
+    return Fitted(fit.constants, fit)
+
+
+def _cutoffs_do_harm(fit: Fit, whole: WholeSupercell) -> bool:
+    """Whether they leave out more of the forces than the whole third order makes."""
+    if len(whole.force_set.supercell.numbers) > 3 * PAIR_NEIGHBOURS:  # room for the default pairs
+        return False
+    try:
+        harmonic = _misfits(whole.fit({2: None}), whole.force_set)
+    except TooFewConfigurationsError:
+        return False
+    return bool(fit.residual > np.sqrt(np.mean(harmonic**2)))
+
+
+def _fit_whole_supercell(
+    whole: WholeSupercell, cutoffs: tuple[float, float] | None, born: BornCharges | None
+) -> Fitted:
+    force_set, equations = whole.force_set, whole.equations
+
+    def fit(second: float | None, third: float | None) -> ForceConstants:
+        return checked(whole.fit({2: second, 3: third}), force_set).unfolded(born)
+
+    if cutoffs is not None:
+        require_neighbours(force_set.cell, cutoffs)
+        if whole.parameters(cutoffs[1]) > MAX_PARAMETERS:
+            raise InputError(
+                f"a cutoff of {cutoffs[1]:g} Å passes the limit of {MAX_PARAMETERS} parameters"
+            )
+        return Fitted(fit(*cutoffs))
+    if whole.parameters() <= min(equations, MAX_PARAMETERS):
+        try:
+            return Fitted(fit(None, None))
+        except TooFewConfigurationsError:  # the count was only an estimate
+            if force_set.is_systematic:
+                raise
+    third = whole.cutoff_within(min(equations / EQUATIONS_PER_PARAMETER, DEFAULT_PARAMETERS))
+    return Fitted(fit(None, third), shortened=third)
+
+
+def fit_pairs(
+    force_set: ForceSet, symmetry: Symmetry, cutoff: float | None, born: BornCharges | None
+) -> Pairs:
+    """The second order alone, over the whole supercell."""
+    return checked(WholeSupercell(force_set, symmetry).fit({2: cutoff}), force_set).pairs(born)
+
+
+def checked(constants: SupercellConstants, force_set: ForceSet) -> SupercellConstants:
+    """The constants, if the forces that they were fitted to belong to the displacements."""
+    work = np.sum(force_set.displacements * force_set.forces, axis=(1, 2))
+    if np.mean(work[force_set.moved.any(axis=1)] < 0) < 0.9:
+        raise InputError("the forces do not oppose the displacements; are they in the same order?")
+    _require_matching(_misfits(constants, force_set))
+    return constants
+
+
+def _misfits(constants: SupercellConstants, force_set: ForceSet) -> np.ndarray:
+    """What the second order leaves of each configuration's forces, over a typical force."""
+    misfits = force_set.forces - constants.harmonic_forces(force_set.displacements)
+    misfits -= misfits.mean(axis=0)  # the forces on the ideal sites
+    return np.sqrt(np.mean(misfits**2, axis=(1, 2)) / np.mean(force_set.forces**2))
+
+
+def _require_matching(residuals: np.ndarray) -> None:
+    if residuals.max() > MISMATCH_RESIDUAL:
+        raise InputError(
+            f"the forces of configuration {residuals.argmax() + 1} do not match its "
+            f"displacements: the fit misses by {residuals.max():.0%} of a typical force"
+        )
 
 
 @on_one_blas_thread
@@ -38,8 +153,6 @@ def fit_force_set(
             f"atom {atom + 1} of configuration {configuration + 1} is {lengths.max():.2f} Å from "
             "its site; positions must be fractional, in the supercell's order, and of a solid"
         )
-    if not forces.any() or lengths.max() < 1e-6:
-        raise InputError("the forces or the displacements are all zero")
     samples = sample_labels(displacements)[-1] + 1
     needed = max(model.samples_needed(EQUATIONS_PER_PARAMETER), 2)
     if samples < needed:
@@ -53,43 +166,5 @@ def fit_force_set(
         freer = stressed.fit(displacements, forces)
         if fit.residual > STRESS_EVIDENCE * freer.residual:
             fit = freer
-    if fit.residuals.max() > MISMATCH_RESIDUAL:
-        raise InputError(
-            f"the forces of configuration {fit.residuals.argmax() + 1} do not match its "
-            f"displacements: the fit misses by {fit.residuals.max():.0%} of a typical force"
-        )
+    _require_matching(fit.residuals)
     return fit
-
-
-def is_systematic(force_set: ForceSet) -> bool:
-    """Whether one or two atoms move at a time, as in phono3py's default displacements."""
-    return bool((force_set.displacements.any(axis=2).sum(axis=1) <= 2).all())
-
-
-def fit_whole_supercell(
-    force_set: ForceSet,
-    cutoffs: dict[int, float | None],
-    born: BornCharges | None = None,
-) -> tuple[Pairs, Triplets | None]:
-    """Fit as phono3py does, with symfc. `cutoffs` has an entry, in Å or None, for each order."""
-    from symfc import Symfc
-    from symfc.utils.utils import SymfcAtoms
-
-    work = np.sum(force_set.displacements * force_set.forces, axis=(1, 2))
-    if np.mean(work < 0) < 0.9:
-        raise InputError("the forces do not oppose the displacements; are they in the same order?")
-    supercell, cell = Supercell(force_set.cell, force_set.supercell), force_set.supercell
-    solver = Symfc(
-        SymfcAtoms(numbers=cell.numbers, scaled_positions=cell.positions, cell=cell.lattice),
-        cutoff=cutoffs,  # type: ignore[arg-type]
-    )
-    solver.displacements, solver.forces = force_set.displacements, force_set.forces
-    try:
-        solver.run(orders=sorted(cutoffs), is_compact_fc=True)
-    except (AssertionError, RuntimeError, ValueError) as error:
-        raise TooFewConfigurationsError(
-            f"the displacements do not determine the force constants ({error})"
-        ) from error
-    found, rows = solver.force_constants, np.asarray(solver.p2s_map)
-    pairs = unfold_pairs(supercell, found[2], rows, born)
-    return pairs, unfold_triplets(supercell, found[3], rows) if 3 in found else None
