@@ -21,6 +21,11 @@ SAVED = {
     "Celsius from Windows": "formula;Tm [°C]\nAl2O3;2054\nNaCl;800,7\n".encode("cp1252"),
     "Celsius by suffix": b"compound,tm_c\nAl2O3,2054\nNaCl,800.7\nKBr,n/a\n",
     "Fahrenheit": "formula,Tm / °F\nAl2O3,3729.2\nNaCl,1473.26\n".encode(),
+    "Celsius from Chinese Excel": "formula,Tm (℃)\nAl2O3,2054\nNaCl,800.7\n".encode("gbk"),
+    "Celsius from a Mac": "formula,Tm (°C)\nAl2O3,2054\nNaCl,800.7\n".encode("mac_roman"),
+    "a row of units": "formula,Tm\n,°C\nAl2O3,2054\nNaCl,800.7\n".encode(),
+    "a named row of units": b"formula,x,Tm\nunits,1/K,[degC]\nAl2O3,1,2054\nNaCl,2,800.7\n",
+    "phase labels": "formula,Tm\nα-Al2O3,2327.15\nNaCl (B1),1073.85\n".encode(),
     "thousands and a note": b'formula,Tm\nAl2O3,"2,327.15"\nNaCl,1073.85\nSource: a handbook\n',
 }
 
@@ -62,6 +67,9 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_column(tmp_path):
         ("t.csv", "formula,Tm\nAl,about 900\n", "line 2: 'about 900' in Tm is not a number"),
         ("t.csv", "formula,Tm\nnacl,1074\n", "line 2: 'nacl' is not a chemical formula"),
         ("t.csv", "formula,Tm (K),Tm (°C)\nAl,933,660\n", "could be either"),
+        ("t.csv", "formula,Tm (K)\n,°C\nAl,660\n", "row of units says '°C' under"),
+        ("t.csv", "formula,Tm (¢ª)\nAl,660\n", "encoding may have garbled"),
+        ("t.csv", "formula,Tm\nAl,melts\nSi,1687\n", "line 2: 'melts' in Tm is not a number"),
         ("t.csv", "formula,T\nAl,933\n", "no column 'Tm'. Its columns: formula, T"),
         ("t.csv", "Tm," + "x," * 3000, "too large"),
         ("t.xlsx", "formula,Tm\n", "not a readable table"),
@@ -89,6 +97,39 @@ def test_default_predictors_leave_out_row_numbers_text_and_the_target_in_another
     data = read_dataset(path, "Tm (K)").data
     assert data.predictors == ("x", "expansion ppm/°C")
     assert data.X.tolist() == [[2, 9], [3, 8]]
+
+
+def test_a_labelled_formula_with_no_value_is_predicted_and_its_reading_is_told(tmp_path):
+    (path := tmp_path / "t.csv").write_text("formula,Tm\nK,\nNaCl,1074\nrutile TiO2,\nSiC 4H,\n")
+    table = read_dataset(path, "Tm")
+    assert [each.formula for each in table.data.samples] == ["K", "NaCl", "TiO2", "SiC"]
+    assert table.notes == ["read rutile TiO2 as TiO2, SiC 4H as SiC"]
+
+
+@pytest.mark.parametrize(
+    ("title", "transform"),
+    [
+        ("a", lambda y: np.log10(y).round(2)),
+        ("b", lambda y: (1000 / y).round(3)),
+        ("c", lambda y: np.sqrt(y).round(1)),
+        ("d", lambda y: (y - 273.15).round()),
+        ("e", lambda y: y * 8.617e-5),
+        ("f", lambda y: np.exp(y / 1000)),
+        ("rank of Tm", lambda y: y.argsort().argsort()),
+    ],
+)
+def test_a_transform_of_the_target_is_no_predictor_but_a_close_law_is(tmp_path, title, transform):
+    rng = np.random.default_rng(0)
+    target = rng.uniform(500, 3000, 12).round()
+    law = (target / 370 * rng.normal(1, 0.005, 12)).round(3)
+    rows = np.column_stack([law, transform(target), target])
+    np.savetxt(path := tmp_path / "t.csv", rows, "%.8g", ",", header=f"E,{title},Tm", comments="")
+    table = read_dataset(path, "Tm")
+    assert table.data.predictors == ("E",)
+    assert table.notes == [f"the column {title} is not used: it is a transform of the target"]
+    chosen = read_dataset(path, "Tm", [title])
+    assert chosen.data.predictors == (title,)
+    assert "transform of the target" in chosen.notes[0]
 
 
 def run_json(capsys, *words):

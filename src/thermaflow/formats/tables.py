@@ -8,19 +8,21 @@ import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import charset_normalizer
 
 from thermaflow.errors import InputError
+from thermaflow.learning.formulas import atomic_fractions
 
 MAX_BYTES = 200_000_000  # for a workbook, once unpacked
 MAX_ROWS = 200_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 10_000_000
 HEADER_SEARCH_ROWS = 50
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MISSING = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 Cell = str | float
@@ -34,6 +36,9 @@ _UNIT = re.compile(
     r"|(?:[_/, ]|\bin )\s*(?P<bare>k|(?:°|deg_? ?)?[cf]|kelvin|celsius|fahrenheit|gpa|ev))"
 )
 _TEMPERATURE = re.compile(r"temp|melt|point|^(t_?[a-z]?|m\.?p\.?)$")
+# °C as other code pages save it and Windows-1252 shows it: GBK, Mac Roman, Big5, EUC-KR and DOS.
+_DEGREES = re.compile(r"[º˚]|(¡ã|¡|ø)(?=[CF]\b)|(?P<celsius>¡æ|¢J|¡É|°[СÑ])")
+_UNIT_LABELS = ("unit", "units", "# unit", "# units")
 _TO_KELVIN = {"c": (1.0, 273.15), "f": (5 / 9, 459.67 * 5 / 9)}
 
 
@@ -47,8 +52,7 @@ class Heading:
 
     @classmethod
     def parse(cls, text: str) -> "Heading":
-        plain = unicodedata.normalize("NFKC", text.replace("º", "°").replace("˚", "°"))
-        plain = " ".join(plain.casefold().split())
+        plain = _plain(text)
         name, unit = plain, None
         if found := _UNIT.fullmatch(plain):
             bare = found["bare"]
@@ -61,9 +65,14 @@ class Heading:
     def to_kelvin(self) -> tuple[float, float] | None:
         """The factor and offset, if this is a temperature on another scale."""
         unit = (self.unit or "").removeprefix("in ")
-        found = re.fullmatch(r"(°|deg(?:rees?)?[_. ]*)? ?(c|f)(elsius|ahrenheit)?", unit)
+        found = re.fullmatch(r"(°|o|deg(?:rees?)?[_. ]*)? ?(c|f)(elsius|ahrenheit)?", unit)
         if found and (found[1] or found[3] or _TEMPERATURE.search(self.name)):
             return _TO_KELVIN[found[2]]
+        if _TEMPERATURE.search(self.name) and len(unit) < 5 and re.search("[^\0-~°к]", unit):
+            raise InputError(
+                f"the unit of {self.text!r} is not known; the file's encoding may have garbled it. "
+                "Save it as UTF-8, or write K or degC"
+            )
         return None
 
 
@@ -98,8 +107,7 @@ class Table:
     def is_numeric(self, column: int) -> bool:
         """Whether most filled cells are numbers; `numbers` then names any that is not."""
         filled = [cell for cell in self.columns[column] if not _is_missing(cell)][:200]
-        readable = sum(any(_number(cell, mark) is not None for mark in ".,") for cell in filled)
-        return 2 * readable > len(filled)
+        return 2 * sum(map(_is_number, filled)) > len(filled)
 
     def numbers(self, column: int) -> list[float | None]:
         """None where a cell is empty. Temperatures in °C or °F come back in K."""
@@ -184,7 +192,9 @@ def _sheets(path: Path) -> Iterator[Iterable[Line]]:
 
 
 def _delimited(path: Path) -> tuple[str, list[Iterable[Line]]]:
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    matches = charset_normalizer.from_path(path, threshold=1, cp_isolation=ENCODINGS)
+    # Its best guess can be Windows-1252 for valid UTF-8, which makes α into Î±.
+    decoded = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)
     if decoded is None:
         raise InputError(f"{path.name} is not text; save it as CSV in UTF-8, or as xlsx")
     text = str(decoded)
@@ -228,6 +238,11 @@ def _under_header(path: Path, lines: list[Line], known: str, delimiter: str | No
     headings, header = top[start], lines[start][1]
     # Printed tables repeat their header, and often end with a note in one cell.
     body = [(line, row) for line, row in lines[start + 1 :] if row != header]
+    if len(body) > 1 and _is_units(body[0][1], [row for _, row in body[1:HEADER_SEARCH_ROWS]]):
+        units = body.pop(0)[1]
+        for column, unit in enumerate(units[: len(headings)]):
+            headings[column] = _with_unit(headings[column], str(unit), path)
+        body = [(line, row) for line, row in body if row != units]
     body = [(line, row) for line, row in body if not _is_note(row)]
     for line, row in body:
         if delimiter and len(row) > len(headings):
@@ -257,9 +272,51 @@ def _matching(headings: Sequence[Heading], name: str) -> list[int]:
     return []
 
 
+def _plain(text: str) -> str:
+    text = _DEGREES.sub(lambda found: "°C" if found["celsius"] else "°", text)
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _is_units(row: list[Cell], below: list[list[Cell]]) -> bool:
+    """Whether the row has short words over the columns of numbers, and names no sample."""
+    found = False
+    for column, cell in enumerate(row):
+        if _is_number(cell):
+            return False
+        if _is_missing(cell) or (text := str(cell)).casefold().rstrip(":") in _UNIT_LABELS:
+            continue
+        if any(_is_number(other[column]) for other in below if column < len(other)):
+            if len(text) > 30 or re.search(r"(^|[ <>~])\d[\d.]*( |$)", text):
+                return False
+            found = True
+        elif text[0] + text[-1] not in ("()", "[]"):
+            return False
+    return found
+
+
+def _with_unit(heading: Heading, cell: str, path: Path) -> Heading:
+    unit = _plain(cell)
+    unit = unit[1:-1].strip() if unit[:1] + unit[-1:] in ("()", "[]") else unit
+    if _is_missing(unit) or unit.rstrip(":") in _UNIT_LABELS:
+        return heading
+    merged = replace(heading, unit=unit)
+    if (heading.to_kelvin or heading.unit == "k") and heading.to_kelvin != merged.to_kelvin:
+        raise InputError(f"{path.name}: the row of units says {cell!r} under {heading.text!r}")
+    return merged
+
+
 def _is_note(row: list[Cell]) -> bool:
     first = str(row[0])
-    return first.startswith("# ") or (len(row) == 1 and bool(re.search(r"[a-z]{4}.* ", first)))
+    if len(row) == 1 and re.search(r"[a-z]{4}.* ", first):
+        try:
+            atomic_fractions(first)  # a row to predict, such as "rutile TiO2"
+        except InputError:
+            return True
+    return first.startswith("# ")
+
+
+def _is_number(cell: Cell) -> bool:
+    return any(_number(cell, mark) is not None for mark in ".,")
 
 
 def _is_missing(cell: Cell) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from thermaflow.errors import InputError
 from thermaflow.formats.tables import Table, read_table
 from thermaflow.learning.dataset import (
@@ -16,7 +18,9 @@ from thermaflow.learning.dataset import (
     known_rules,
     source_columns,
 )
+from thermaflow.learning.formula_text import plain_formula
 from thermaflow.learning.formulas import atomic_fractions
+from thermaflow.learning.leakage import is_named_after, is_transform
 
 FORMULA_COLUMNS = ("formula", "chemical_formula", "formula_pretty", "pretty_formula")
 # These hold formulas if their cells read as such, and otherwise only name the rows.
@@ -42,16 +46,18 @@ def read_dataset(
     target_column = table.require(target)
     if not table.lines:
         raise InputError(f"{path.name} has no rows under its header")
-    names, formulas = _names_and_formulas(table)
     notes: list[str] = []
+    names, formulas = _names_and_formulas(table, notes)
     labels = table.numbers(target_column)
     count = sum(label is not None for label in labels)
     if predictors is None and search:
         name = table.headings[target_column].name
         if predictors := known_rules(name, lambda column: table.find(column) is not None, count):
             notes.append(f"the predictors are {predictors[0]}; --predictors chooses others")
+    chosen_by_user = predictors is not None
     if predictors is None:
         columns = _numeric_columns(table, target_column, notes)
+        _drop_transforms(table, target_column, columns, any(formulas), notes)
         predictors = default_predictors(list(columns), formulas, model, count)
     else:
         wanted = expand_predictors(predictors)
@@ -62,6 +68,8 @@ def read_dataset(
         columns = {name: table.require(name) for name in (*given, *sources) if name != "formula"}
         if target_column in columns.values():
             raise InputError(f"{target} is the target, so the predictors cannot use it")
+    if chosen_by_user:
+        notes += [_suspicion(name) for name in _transforms(table, target_column, columns)]
     values = {name: table.numbers(column) for name, column in columns.items()}
     samples = [
         Sample(names[i], formulas[i], {name: each[i] for name, each in values.items()}, label)
@@ -75,14 +83,14 @@ def read_dataset(
 def read_labels(path: Path, column: str) -> list[tuple[str, float]]:
     """(formula, value) for each row that has both."""
     table = read_table(path, column)
-    _, formulas = _names_and_formulas(table)
+    _, formulas = _names_and_formulas(table, [])
     if not any(formulas):
         raise InputError(f"{path.name} needs a column of formulas, headed 'formula'")
     pairs = zip(formulas, table.numbers(table.require(column)), strict=True)
     return [(formula, value) for formula, value in pairs if formula and value is not None]
 
 
-def _names_and_formulas(table: Table) -> tuple[list[str], list[str | None]]:
+def _names_and_formulas(table: Table, notes: list[str]) -> tuple[list[str], list[str | None]]:
     found = {
         name: table.texts(column)
         for name in (*NAME_COLUMNS, *FORMULA_COLUMNS)
@@ -101,7 +109,12 @@ def _names_and_formulas(table: Table) -> tuple[list[str], list[str | None]]:
             raise InputError(f"{table.path.name}, line {line}: {error}") from None
     given = found.get("name") or (texts if any(texts) else next(iter(found.values()), blank))
     names = [name or f"line {line}" for name, line in zip(given, table.lines, strict=True)]
-    return names, [text or None for text in texts]
+    formulas = [plain_formula(text) if text else None for text in texts]
+    changed = {t: f for t, f in zip(texts, formulas, strict=True) if f and f != t.replace(" ", "")}
+    if changed:
+        shown = ", ".join(f"{text} as {plain}" for text, plain in list(changed.items())[:5])
+        notes.append(f"read {shown}" + f", and {len(changed) - 5} more" * (len(changed) > 5))
+    return names, formulas
 
 
 def _mostly_formulas(texts: Sequence[str]) -> bool:
@@ -135,6 +148,38 @@ def _numeric_columns(table: Table, target: int, notes: list[str]) -> dict[str, i
         else:
             columns[heading.text] = column
     return columns
+
+
+def _transforms(table: Table, target: int, columns: dict[str, int]) -> dict[str, bool]:
+    """The columns that follow from the target, and whether each is known where that is not."""
+    labels, found = np.array(table.numbers(target), dtype=float), {}
+    for name, column in columns.items():
+        values = np.array(table.numbers(column), dtype=float)
+        if is_transform(table.headings[column].text, values, table.headings[target].name, labels):
+            found[name] = bool(np.isfinite(values[np.isnan(labels)]).any())
+    return found
+
+
+def _drop_transforms(
+    table: Table, target: int, columns: dict[str, int], has_formulas: bool, notes: list[str]
+) -> None:
+    """One that has values in the rows to predict, or is all there is, may be a law of nature."""
+    transforms = _transforms(table, target, columns)
+    others = has_formulas or len(columns) > len(transforms)
+    for name, known_without_target in transforms.items():
+        named = is_named_after(table.headings[columns[name]].text, table.headings[target].name)
+        if named or (others and not known_without_target):
+            del columns[name]
+            notes.append(f"the column {name} is not used: it is a transform of the target")
+        else:
+            notes.append(_suspicion(name))
+
+
+def _suspicion(name: str) -> str:
+    return (
+        f"the column {name} is an exact transform of the target; "
+        "if it was worked out from the target, leave it out with --predictors"
+    )
 
 
 def _gaps(filled: Sequence[bool], labelled: Sequence[bool]) -> str | None:

@@ -1,24 +1,24 @@
 """Chemical formulas as people type them, and the keys that tables are joined on."""
 
-import re
-import unicodedata
 from functools import lru_cache
 
 from pymatgen.core import Composition, Element
 
 from thermaflow.errors import InputError
+from thermaflow.learning.formula_text import plain_formula
 
 MAX_FORMULA_LENGTH = 200
 
 
 @lru_cache(maxsize=65536)
 def atomic_fractions(formula: str) -> tuple[tuple[str, float], ...]:
-    """(symbol, atomic fraction) in alphabetical order. Subscripts and spaces are accepted."""
-    text = "".join(unicodedata.normalize("NFKC", formula).split())
-    if re.search(r"(?<!\d)\.\d|[.·]\d*H2O$", text):  # pymatgen would read the dot as a decimal mark
-        raise InputError(f"{formula[:60]!r} has an unclear dot; write a hydrate as CuSO4(H2O)5")
+    """(symbol, atomic fraction) in alphabetical order, for any text that `plain_formula` takes."""
     try:
-        composition = Composition(text if len(text) <= MAX_FORMULA_LENGTH else "", strict=True)
+        text = plain_formula(formula) if len(formula) <= MAX_FORMULA_LENGTH else ""
+    except InputError as error:
+        raise InputError(f"{formula[:60]!r} {error}") from None
+    try:
+        composition = Composition(text, strict=True)
     except (ValueError, KeyError):
         composition = Composition()
     if not composition or not all(isinstance(element, Element) for element in composition):
