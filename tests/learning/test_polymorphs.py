@@ -39,7 +39,7 @@ class Database(BaseHTTPRequestHandler):
             data = [
                 {"material_id": name, "structure": AseAtomsAdaptor.get_structure(atoms).as_dict()}
                 for name, atoms in COPPER.items()
-                if query["formula"] == "Cu"
+                if query["formula"] == "Cu" and query["id_format"] == "legacy"
             ]
             page = data[int(query["_skip"]) :][:2]
             self.answer(200, {"data": page, "meta": {"total_doc": len(data)}})
@@ -59,6 +59,7 @@ class Database(BaseHTTPRequestHandler):
         data = [
             entry("disordered", COPPER["fcc"], structure_features=["disorder"]),
             entry("no cell", COPPER["fcc"], lattice_vectors=None),
+            entry("sheet", COPPER["sc"], lattice_vectors=[[2.4, 0, 0], [0, 2.4, 0], [0, 0, 20]]),
             *(entry(*each) for each in COPPER.items()),
         ]
         data *= query["filter"] == 'chemical_formula_reduced="Cu"'
@@ -153,6 +154,7 @@ def test_a_refused_key_is_reported_and_not_remembered(serve, compute, monkeypatc
     ("trouble", "message"),
     [
         ((400, {"errors": [{"status": "400", "detail": "bad filter"}]}), "400: bad filter"),
+        ((429, {}, [("Retry-After", "7200")]), "busy .Retry-After: 7200.; run again later"),
         ((200, b"<html>"), "did not answer with JSON"),
         ((200, {"results": []}), "does not answer as its API documents"),
     ],
@@ -170,6 +172,35 @@ def test_neither_a_redirect_nor_a_link_leads_to_another_server(serve):
     with pytest.raises(servers.ServerError, match="another host"):
         servers.from_optimade(serve((200, page)).url, {"Cu": 1})
     assert not other.requests
+
+
+def test_optimade_pages_follow_a_redirect_and_each_is_retried(serve):
+    server = serve()
+    moved = f"{server.url}/v1/structures?filter=chemical_formula_reduced=%22Cu%22"
+    old = serve((301, {}, [("Location", moved)]))
+    assert sorted(servers.from_optimade(old.url, {"Cu": 1})) == sorted(COPPER)
+    assert "page_limit=100" in old.requests[0]
+    # The link holds quotes, which are escaped before it is sent.
+    link = {"next": moved.replace("%22", '"')}
+    server.troubles += [(200, {"data": [{"id": "x", "attributes": {}}], "links": link}), (429, {})]
+    assert len(servers.from_optimade(server.url, {"Cu": 1})) == 3
+
+
+def test_a_server_with_small_pages_is_read_whole_up_to_the_limit(serve, monkeypatch):
+    def pages(*offsets):
+        data = [{"id": "x", "attributes": {}}] * 20
+        return [(200, {"data": data, "links": {"next": f"?page={n}"}}) for n in offsets]
+
+    too_large = (403, {"errors": [{"detail": "page_limit is at most 20"}]})
+    server = serve(too_large, *pages(*range(55)), (200, {"data": []}))
+    assert servers.from_optimade(server.url, {"Cu": 1}) == {}
+    assert len(server.requests) == 57
+    assert "page_limit" not in server.requests[1]
+    with pytest.raises(servers.ServerError, match="same page again"):
+        servers.from_optimade(serve(*pages(1, 1)).url, {"Cu": 1})
+    monkeypatch.setattr(servers, "MAX_ENTRIES", 30)
+    with pytest.raises(servers.ServerError, match="over 30 entries"):
+        servers.from_optimade(serve(*pages(1, 2)).url, {"Cu": 1})
 
 
 def test_prototypes_find_rock_salt_without_having_seen_the_compound():
