@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from ase import Atoms
@@ -20,19 +20,48 @@ class PlainStructure(TypedDict):
     lattice: list[list[float]]  # one vector a row, Å
     species: list[str]
     coords: list[list[float]]  # fractional
+    # Only where they were given: "mass" in amu, and the collinear starting "magmom" in μB.
+    site_properties: NotRequired[dict[str, list[float]]]
+
+
+def own_masses(atoms: Atoms) -> np.ndarray | None:
+    """None where every element has its natural isotopes."""
+    return atoms.arrays.get("masses")
+
+
+def own_moments(atoms: Atoms) -> np.ndarray | None:
+    """None where the magnetic state is left to the engine."""
+    moments = atoms.get_initial_magnetic_moments()
+    return moments if moments.any() else None
+
+
+def moved(atoms: Atoms, lattice: np.ndarray, positions: np.ndarray) -> Atoms:
+    """The same atoms, with their masses and moments, at other Cartesian positions."""
+    masses, moments = own_masses(atoms), own_moments(atoms)
+    return Atoms(atoms.numbers, positions, cell=lattice, pbc=True, masses=masses, magmoms=moments)
 
 
 def to_plain(atoms: Atoms) -> PlainStructure:
-    return {
+    plain: PlainStructure = {
         "lattice": atoms.cell.array.tolist(),
         "species": atoms.get_chemical_symbols(),
         "coords": atoms.get_scaled_positions(wrap=False).tolist(),
     }
+    properties = {"mass": own_masses(atoms), "magmom": own_moments(atoms)}
+    if given := {name: each.tolist() for name, each in properties.items() if each is not None}:
+        plain["site_properties"] = given
+    return plain
 
 
 def to_atoms(plain: PlainStructure) -> Atoms:
+    properties = plain.get("site_properties") or {}
     return Atoms(
-        plain["species"], cell=plain["lattice"], scaled_positions=plain["coords"], pbc=True
+        plain["species"],
+        cell=plain["lattice"],
+        scaled_positions=plain["coords"],
+        pbc=True,
+        masses=properties.get("mass"),
+        magmoms=properties.get("magmom"),
     )
 
 
@@ -56,7 +85,8 @@ def _content_digest(path: Path, *_version: int) -> str:
 def structure_digest(plain: PlainStructure) -> str:
     """Rounded, so that the last bits of another machine's arithmetic give the same key."""
     numbers = np.round(np.vstack([plain["lattice"], plain["coords"]]), 7) + 0.0  # no -0.0
-    return digest(plain["species"], numbers.tolist())
+    properties = [plain["site_properties"]] if plain.get("site_properties") else []
+    return digest(plain["species"], numbers.tolist(), *properties)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from pymatgen.core import Structure
 
 import thermaflow as tf
 from thermaflow.formats.prototypes import PROTOTYPES
-from thermaflow.formats.structures import as_material, parse_text, read_materials
+from thermaflow.formats.structures import as_material, parse_content, read_materials
 from thermaflow.formats.yaml_files import read_yaml
 from thermaflow.material import to_atoms
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
@@ -49,6 +49,8 @@ def crystal_of(material):
         ),
         ("salt.vasp", POSCAR.replace("5.64", "5.64 5.64 5.64").encode()),
         ("salt.vasp", POSCAR.replace("Na Cl\n1 1", "Na_pv/1a2b\nCl\n1\n1").encode()),
+        ("salt.vasp", SELECTIVE.replace("Selective\n", "").replace("salt", "Na Cl").encode()),
+        ("salt.xyz", XYZ.replace("Lattice=", 'pbc="T T T" lattice = ').encode()),
         ("salt.json", SALT.to(fmt="json").encode()),
         ("salt.extxyz", XYZ.encode()),
     ],
@@ -68,7 +70,7 @@ def test_a_poscar_gives_what_ase_wrote(seed, direct, vasp5):
     atoms.set_cell(atoms.cell + rng.normal(0, 0.2, (3, 3)), scale_atoms=True)
     atoms.set_constraint(FixAtoms(np.flatnonzero(rng.random(len(atoms)) < 0.5)))
     atoms.write(file := io.StringIO(), format="vasp", direct=direct, vasp5=vasp5)
-    [found] = parse_text(Path("POSCAR"), file.getvalue())
+    [found] = parse_content(Path("POSCAR"), file.getvalue().encode())
     assert found["species"] == atoms.get_chemical_symbols()
     assert to_atoms(found).positions == pytest.approx(atoms.positions)
 
@@ -107,7 +109,9 @@ def test_rounded_coordinates_keep_the_symmetry(tmp_path):
         ("POSCAR", SELECTIVE, "does not name its elements"),
         ("POSCAR", POSCAR.replace("Na Cl", "Na Cl K"), "one count for each element"),
         ("a.xyz", XYZ.replace("Na 0", "Na nan"), "finite"),
-        ("a.xyz", "1\n\nNa 0 0 0\n", "periodic"),
+        ("a.xyz", "1\n\nNa 0 0 0\n", "periodic.*vacuum"),
+        ("a.xyz", XYZ[: XYZ.index("Cl")], "cut short"),
+        ("a.xyz", XYZ + "K 1 1 1\n", "line 5 should give the number of atoms"),
         ("a.json", '{"@module": "os", "@class": "getcwd"}', "cannot be read"),
         ("a.docx", POSCAR, "format is not known"),
     ],

@@ -1,15 +1,21 @@
-"""POSCAR files. ASE's and pymatgen's readers take longer to import than most jobs take."""
+"""POSCAR files, which folders of forces hold too.
 
+ASE's and pymatgen's readers guess the elements that a file does not name, and take longer to
+import than most jobs take.
+"""
+
+import re
 from collections.abc import Callable
 from itertools import groupby, takewhile
 from pathlib import Path
 
 import numpy as np
-from ase.data import atomic_numbers, chemical_symbols
+from ase.data import atomic_masses, atomic_numbers, chemical_symbols
 
 from thermaflow.errors import InputError
 from thermaflow.formats.number_lines import NumberLines, format_rows
 from thermaflow.physics.phonons.force_constants import Cell
+from thermaflow.physics.phonons.masses import HYDROGEN_ISOTOPES
 
 MOST_SYMBOL_LINES = 200  # VASP starts a new one after 20 symbols
 
@@ -24,19 +30,24 @@ def read_poscar(
     if check_count is not None:
         check_count(sum(counts))
     mode = "".join(lines.words())[:1].lower()
-    if selective := mode == "s":
+    if mode == "s":
         mode = "".join(lines.words())[:1].lower()
     if mode not in ("d", "c", "k"):
         raise lines.error("expected 'Direct' or 'Cartesian'")
     rows = [] if symbols else lines.ahead(sum(counts))
     positions = lines.rows(sum(counts), 3)  # first, since it proves that the counts are real
+    masses = None
     if symbols:
         numbers = np.repeat(_elements(symbols), counts)
+        if any(isotopes := [HYDROGEN_ISOTOPES.get(symbol, 0.0) for symbol in symbols]):
+            masses = np.repeat(
+                np.where(isotopes, isotopes, atomic_masses[_elements(symbols)]), counts
+            )
     else:
-        numbers = _vasp4_elements(lines, counts, [words[6 if selective else 3 :] for words in rows])
+        numbers = _vasp4_elements(lines, counts, [_after_flags(words[3:]) for words in rows])
     if mode != "d":
         positions = positions @ np.linalg.inv(lattice)
-    return Cell(lattice * scale, positions, numbers)
+    return Cell(lattice * scale, positions, numbers, masses=masses)
 
 
 def _scale_and_lattice(lines: NumberLines) -> tuple[np.ndarray, np.ndarray]:
@@ -66,10 +77,16 @@ def _symbols_and_counts(lines: NumberLines) -> tuple[list[str], list[int]]:
     return symbols, counts
 
 
+def _after_flags(words: list[str]) -> list[str]:
+    """The flags F F F are not fluorine, even once the line `Selective dynamics` is deleted."""
+    flags = sum(bool(re.fullmatch(r"(?i)\.?(t|f|true|false)\.?", word)) for word in words[:3])
+    return words[3:] if flags == 3 else words
+
+
 def _vasp4_elements(lines: NumberLines, counts: list[int], remarks: list[list[str]]) -> np.ndarray:
     """VASP 4 has no line of symbols. Programs put them after each position, or in the title."""
     beside = [number for words in remarks for number in _elements(words[:1])]
-    if len(beside) == sum(counts):
+    if len(beside) == sum(counts) and not any(words[0] in HYDROGEN_ISOTOPES for words in remarks):
         return np.array(beside)
     titled = [atomic_numbers.get(word, 0) for word in lines.title.split()[: len(counts)]]
     if len(titled) == len(counts) and all(titled):
@@ -83,7 +100,8 @@ def _elements(words: list[str]) -> list[int]:
     """The atomic numbers of the first words, for as long as those are elements."""
     # VASP 6 appends the potential's name and hash: Zr_sv/1a2b.
     symbols = (word.split("/")[0].split("_")[0].capitalize() for word in words)
-    return list(takewhile(bool, (atomic_numbers.get(symbol, 0) for symbol in symbols)))
+    numbers = (atomic_numbers.get(symbol, int(symbol in HYDROGEN_ISOTOPES)) for symbol in symbols)
+    return list(takewhile(bool, numbers))
 
 
 def write_poscar(path: Path, cell: Cell) -> None:

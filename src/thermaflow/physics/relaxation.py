@@ -15,6 +15,7 @@ from monty.json import MSONable
 from pydantic import Field
 
 from thermaflow.errors import CalculationError, UnconvergedError
+from thermaflow.material import moved
 from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.symmetry import find_symmetry
 from thermaflow.records import Evaluation
@@ -95,12 +96,8 @@ class Coordinates:
         strain, displacements = self.split(x)
         values, axes = np.linalg.eigh(strain)
         stretch = (axes * np.exp(values)) @ axes.T
-        return Atoms(
-            self.start.numbers,
-            positions=(self.start.positions + displacements) @ stretch,
-            cell=self.start.cell.array @ stretch,
-            pbc=True,
-        )
+        positions = (self.start.positions + displacements) @ stretch
+        return moved(self.start, self.start.cell.array @ stretch, positions)
 
     def gradient(self, x: np.ndarray, found: Evaluation) -> np.ndarray:
         values, axes = np.linalg.eigh(self.split(x)[0])

@@ -1,4 +1,7 @@
-"""Space-group symmetry: standard cells, and the strains and displacements that keep it."""
+"""Space-group symmetry: standard cells, and the strains and displacements that keep it.
+
+Atoms that differ in mass or magnetic moment are distinct, so a magnetic order keeps its cell.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +11,8 @@ import spglib
 from ase import Atoms
 
 from thermaflow.errors import CalculationError
+from thermaflow.material import moved, own_masses, own_moments
+from thermaflow.physics.kinds import site_kinds
 
 EXACT = 1e-5  # Å; for cells that are already symmetrised
 
@@ -68,15 +73,20 @@ def find_symmetry(atoms: Atoms, tolerance: float = EXACT) -> Symmetry:
 
 def standard_primitive(atoms: Atoms, tolerance: float) -> Atoms:
     """The symmetrised primitive cell in spglib's standard orientation, sorted by element."""
-    lattice, fractional, numbers = _spglib(
+    lattice, fractional, kinds = _spglib(
         spglib.standardize_cell, atoms, to_primitive=True, symprec=tolerance
     )
-    order = np.argsort(numbers, kind="stable")
-    return Atoms(numbers[order], cell=lattice, scaled_positions=fractional[order], pbc=True)
+    order = np.argsort(kinds, kind="stable")
+    alike = (kinds[order, None] == _kinds(atoms)).argmax(axis=1)
+    return moved(atoms[alike], lattice, fractional[order] @ lattice)
+
+
+def _kinds(atoms: Atoms) -> np.ndarray:
+    return site_kinds(atoms.numbers, own_masses(atoms), own_moments(atoms))
 
 
 def _spglib(function: Any, atoms: Atoms, **options: Any) -> Any:
-    found = function((atoms.cell.array, atoms.get_scaled_positions(), atoms.numbers), **options)
+    found = function((atoms.cell.array, atoms.get_scaled_positions(), _kinds(atoms)), **options)
     if found is None:
         raise CalculationError("spglib could not find the symmetry of the cell")
     return found

@@ -16,7 +16,7 @@ from jobflow import Flow, Job, OutputReference, Response, job
 
 from thermaflow.engines.base import Engine
 from thermaflow.errors import CalculationError, UnconvergedError
-from thermaflow.material import PlainStructure, digest, structure_digest, to_atoms, to_plain
+from thermaflow.material import PlainStructure, digest, moved, structure_digest, to_atoms, to_plain
 from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.physics.relaxation import Convergence, Freedom
 from thermaflow.properties.outcomes import failure, job_config
@@ -49,13 +49,13 @@ class StoredCalculations:
         self.store = store
 
     def evaluate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
-        return [_evaluation(answer) for answer in self._answers(cells, {"task": "static"})]
+        return list(map(_evaluation, cells, self._answers(cells, {"task": "static"})))
 
     def relax(
         self, cells: Sequence[Atoms], freedom: Freedom, convergence: Convergence
     ) -> list[Evaluation]:
         request = {"task": "relax", "freedom": freedom, "until": dataclasses.asdict(convergence)}
-        return [_evaluation(answer) for answer in self._answers(cells, request)]
+        return list(map(_evaluation, cells, self._answers(cells, request)))
 
     def atom_energy(self, boxed_atom: Atoms) -> float:
         return self._answers([boxed_atom], {"task": "atom"})[0]["energy"]
@@ -70,7 +70,7 @@ class StoredCalculations:
         return StoredCalculations(self.engine.pinned_to(cell), self.store)
 
     def _answers(self, cells: Sequence[Atoms], request: dict[str, Any]) -> list[dict[str, Any]]:
-        structures = [to_plain(cell) for cell in cells]
+        structures = [_without_masses(cell) for cell in cells]
         keys = [digest(self.engine.id, request, structure_digest(each)) for each in structures]
         found = {each["key"]: each for each in self.store.find("records", {"key": {"$in": keys}})}
         if failed := [record for record in found.values() if record["status"] != "ok"]:
@@ -134,8 +134,16 @@ def _answer(engine: Engine, atoms: Atoms, request: dict[str, Any]) -> dict[str, 
     }
 
 
-def _evaluation(answer: dict[str, Any]) -> Evaluation:
-    atoms = to_atoms(answer["structure"])
+def _without_masses(cell: Atoms) -> PlainStructure:
+    """Electrons do not feel them, so isotopes share their calculations."""
+    cell = cell.copy()
+    cell.set_masses(None)
+    return to_plain(cell)
+
+
+def _evaluation(asked: Atoms, answer: dict[str, Any]) -> Evaluation:
+    found = to_atoms(answer["structure"])
+    atoms = moved(asked, found.cell.array, found.positions)
     return Evaluation(
         atoms, answer["energy"], np.array(answer["forces"]), np.array(answer["stress"])
     )

@@ -9,13 +9,20 @@ from typing import Any
 
 from thermaflow.engines.base import package_version
 from thermaflow.errors import InputError
-from thermaflow.formats.structures import named_after, parse_text, read_materials, read_text
+from thermaflow.formats.structures import (
+    format_of,
+    named_after,
+    parse_content,
+    read_content,
+    read_materials,
+)
 from thermaflow.material import Material, PlainStructure, digest
 from thermaflow.storage.results import ResultStore
 from thermaflow.workflow.tasks import run_tasks
 
 PARALLEL_FILES = 1000  # fewer are parsed before other processes would pay for their start
 BATCH = 100
+REVISION = 2  # raise it when the same file would give another crystal
 
 
 class StructureReader:
@@ -37,7 +44,7 @@ class StructureReader:
         files = {}
         for path in paths:
             with suppress(InputError):
-                self._keys[path] = key = _key(path, read_text(path))
+                self._keys[path] = key = _key(path, read_content(path))
                 files[key] = path
         if self.store is not None and files:
             for found in self.store.find("inputs", {"key": {"$in": list(files)}}):
@@ -59,15 +66,15 @@ class StructureReader:
         return [each for each in documents if len(each["structures"]) == 1]
 
 
-def _key(path: Path, text: str) -> str:
-    content = hashlib.sha256(text.encode()).hexdigest()
-    return digest(content, path.suffixes, package_version("thermaflow"))
+def _key(path: Path, content: bytes) -> str:
+    kind, version = format_of(path, content), package_version("thermaflow")
+    return digest(hashlib.sha256(content).hexdigest(), kind and kind.reader, version, REVISION)
 
 
 def _parse_all(paths: Sequence[Path]) -> dict[str, list[PlainStructure]]:
     parsed = {}
     for path in paths:
         with suppress(InputError):
-            text = read_text(path)
-            parsed[_key(path, text)] = parse_text(path, text)
+            content = read_content(path)
+            parsed[_key(path, content)] = parse_content(path, content)
     return parsed

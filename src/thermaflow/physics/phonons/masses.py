@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 import periodictable
+from ase.data import atomic_masses, atomic_masses_legacy
 
 from thermaflow.errors import InputError
 
 # By element symbol: a mass variance Σ f (1 − m/m̄)², or the fraction f of each mass number.
 Isotopes = Mapping[str, float | Mapping[int, float]]
+
+WEIGHT_REVISIONS = 5e-4  # relative; zinc has been 65.38, 65.39 and 65.409
+HYDROGEN_ISOTOPES = {"D": periodictable.D.mass, "T": periodictable.T.mass}
 
 
 def standard_masses(numbers: np.ndarray) -> np.ndarray:
@@ -19,16 +23,44 @@ def standard_masses(numbers: np.ndarray) -> np.ndarray:
     return np.array([periodictable.elements[int(number)].mass for number in numbers])
 
 
+def isotope_masses(number: int) -> dict[int, float]:
+    """The mass in amu of each known isotope of an element, by mass number."""
+    return {each.isotope: each.mass for each in periodictable.elements[int(number)]}
+
+
+def is_natural(numbers: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Whether each mass is its element's standard weight, in one edition of the tables."""
+    editions = [atomic_masses[numbers], atomic_masses_legacy[numbers], standard_masses(numbers)]
+    return np.isclose(masses, editions, rtol=WEIGHT_REVISIONS, atol=0).any(axis=0)
+
+
 def masses_and_variances(
-    numbers: np.ndarray, isotopes: bool | Isotopes
+    numbers: np.ndarray, isotopes: bool | Isotopes, own: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Mean masses in amu and mass variances, (atoms,) each. Unlisted elements are natural."""
-    if isotopes is False:
-        return standard_masses(numbers), np.zeros(len(numbers))
-    given: Isotopes = {} if isotopes is True else isotopes
+    """Mean masses in amu and mass variances, (atoms,) each.
+
+    What `isotopes` leaves unsaid follows from the crystal's `own` masses, or else is natural.
+    """
+    given: Isotopes = {} if isinstance(isotopes, bool) else isotopes
     elements = [periodictable.elements[int(number)] for number in numbers]
     masses, variances = np.array([_mixture(e, given.get(e.symbol)) for e in elements]).T
-    return masses, variances
+    if own is not None:
+        for atom in np.flatnonzero(~is_natural(numbers, own)):
+            entry = given.get(elements[atom].symbol)
+            if not isinstance(entry, Mapping):
+                masses[atom] = own[atom]
+            if entry is None:
+                variances[atom] = _least_variance(elements[atom], own[atom])
+    return masses, variances * (isotopes is not False)
+
+
+def _least_variance(element: Any, mass: float) -> float:
+    """Of the mix of the two natural isotopes on either side of a mean mass; 0 for a pure one."""
+    natural = [each.mass for each in element if each.abundance]
+    lighter, heavier = [m for m in natural if m <= mass], [m for m in natural if m >= mass]
+    if mass == round(mass) or not (lighter and heavier):  # a whole number names one isotope
+        return 0.0
+    return (mass - max(lighter)) * (min(heavier) - mass) / mass**2
 
 
 def check_isotopes(isotopes: object) -> None:

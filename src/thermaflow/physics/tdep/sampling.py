@@ -3,7 +3,7 @@
 import numpy as np
 
 from thermaflow.errors import UnstableError
-from thermaflow.physics.phonons.masses import standard_masses
+from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.tdep.supercell import Supercell
 from thermaflow.units import BOLTZMANN_EV, SQRT_EIGENVALUE_TO_THZ, THZ_TO_EV
 
@@ -25,7 +25,8 @@ class Sampler:
         self.temperature = temperature
         self._sites = supercell.atoms
         count = len(self._sites)
-        self._masses = np.repeat(standard_masses(supercell.cell.numbers), 3)
+        masses, _ = masses_and_variances(supercell.unit.numbers, False, supercell.unit.masses)
+        self._masses = np.repeat(masses[self._sites], 3)
         self._vectors = supercell.separations()
         self._distances = np.linalg.norm(self._vectors, axis=2) + np.diag(np.full(count, np.inf))
         self._bonds = self._distances.min(axis=1)  # each atom's shortest

@@ -3,8 +3,10 @@
 import itertools
 
 import numpy as np
+from ase import Atoms
 
 from thermaflow.errors import InputError
+from thermaflow.material import own_masses, own_moments
 from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.physics.phonons.lattices import reduced_basis, shortest_images
 
@@ -18,6 +20,12 @@ def integer_box(reach: int | np.ndarray) -> np.ndarray:
     """All integer vectors whose components lie within ±reach, (vectors, 3)."""
     ranges = [range(-n, n + 1) for n in np.broadcast_to(reach, 3)]
     return np.array(list(itertools.product(*ranges)))
+
+
+def as_cell(atoms: Atoms) -> Cell:
+    positions = atoms.get_scaled_positions(wrap=False)
+    masses, moments = own_masses(atoms), own_moments(atoms)
+    return Cell(atoms.cell.array, positions, atoms.numbers, masses=masses, moments=moments)
 
 
 def require_size(unit_atoms: int, supercell_atoms: int) -> None:
@@ -83,6 +91,17 @@ class Supercell:
     def homes(self) -> np.ndarray:
         """The first copy of each atom of the unit cell."""
         return np.unique(self.atoms, return_index=True)[1]
+
+    def displaced(self, moves: np.ndarray) -> Atoms:
+        """What an engine is given: the atoms moved by (atoms, 3) Å, with their moments."""
+        cell, moments = self.cell, self.unit.moments
+        return Atoms(
+            cell.numbers,
+            cell.positions @ cell.lattice + moves,
+            cell=cell.lattice,
+            pbc=True,
+            magmoms=None if moments is None else moments[self.atoms],
+        )
 
     def index(self, atoms: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """The supercell's index of each unit-cell atom (...) moved by a lattice vector (..., 3)."""
