@@ -182,6 +182,8 @@ BAD = {
     "ambiguous.*ClNa by its listed": cif("Fm-3m", 5.64, SALT, listed(FM3M[0][:1], FM3M[1][:1])),
     "no hydrogen sites": cif("P -3 m 1", BRUCITE, HYDROXIDE.rpartition("\n")[0]),
     "no site holds deuterium": cif("Fm-3m", 4.07, "Li 0 0 0\nH .5 .5 .5", states("D Li")),
+    "site Vac names no element": cif("P 1", 5, "Vac 0 0 0"),
+    "name_ssg is not understood": cif("", 5.64, SALT, "_space_group_name_ssg 'Fm-3m(a00)'"),
     "site T1 names no element": cif("P 1", 5, "T1 0 0 0"),
     "overlap.*Na1 1, K1 1": cif("Fm-3m", 5.64, SALT + "\nK1 0 .5 .5"),
     "fract_y lacks a value": cif("P 1", 5, "Na 0 ? 0"),

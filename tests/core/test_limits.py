@@ -63,6 +63,7 @@ CASES = {
     "atoms in an XYZ": ("a.xyz", lambda: f"900000000\n{LATTICE}\nNa 0 0 0\n", "limits are"),
     "atoms in JSON": ("a.json", large_json, "limits are 1 and 2000"),
     "atoms by symmetry": ("a.cif", lambda: general_sites(1900), "limits are 1 and 2000"),
+    "atoms for pw.x": ("a.in", lambda: "&system nat=900000000 /", "limits are 1 and 2000"),
     "frames": ("a.xyz", lambda: f"1\n{LATTICE}\nNa 0 0 0\n" * 400_000, "over 10000 structures"),
     "blocks": ("a.cif", lambda: "data_x\n_atom_site_label A\n" * 600_000, "over 10000 structures"),
     "compressed": ("a.cif.gz", lambda: gzip.compress(b"#" * 10**7, 1) * 300, "over 20 MB"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import bulk
+from ase.io import write
 from phonopy import Phonopy
 from phonopy.structure.atoms import PhonopyAtoms
 from pymatgen.core import Structure
@@ -160,12 +161,28 @@ def test_a_bad_pw_input_is_refused_with_the_cause(old, new, cause):
         read("a.in", PW.replace(old, new))
 
 
+@pytest.mark.parametrize(
+    ("ibrav", "group"),
+    [
+        *[(1, 221), (2, 225), (3, 229), (-3, 229), (4, 191), (5, 166), (-5, 166), (6, 123)],
+        *[(7, 139), (8, 47), (9, 65), (-9, 65), (91, 65), (10, 69), (11, 71), (12, 10)],
+        *[(-12, 10), (13, 12), (-13, 12), (14, 2)],
+    ],
+)
+def test_each_ibrav_gives_its_bravais_lattice(ibrav, group):
+    sizes = f"ibrav={ibrav}, A=5, B=6.1, C=7.7, cosAB=0.2, cosAC=-0.1, cosBC=0.3, nat=1, ntyp=1"
+    text = f"&system {sizes} /\nATOMIC_SPECIES\nK 0 K.UPF\nATOMIC_POSITIONS crystal\nK 0 0 0"
+    assert find_symmetry(read("a.in", text)).number == group
+
+
 def test_pw_output_gives_its_last_structure_with_its_masses():
-    relaxed = "CELL_PARAMETERS (angstrom)\n0 2 2\n2 0 2\n2 2 0\n\n"
+    relaxed = "atom 1 (R=0.2)  charge=  1.7  magn=  0.0\natom 2 (R=0.2)  charge= 1 magn= -0.9\n"
+    relaxed += "CELL_PARAMETERS (angstrom)\n0 2 2\n2 0 2\n2 2 0\n\n"
     relaxed += "ATOMIC_POSITIONS (crystal)\nLi 0 0 0\nH 0.5 0.5 0.5\n"
     assert read("a.out", PW_OUTPUT).get_volume() == pytest.approx(4.0747**3 / 4, rel=1e-4)
     atoms = read("a.out", PW_OUTPUT + relaxed)
     assert atoms.get_volume() == pytest.approx(16)
+    assert atoms.get_initial_magnetic_moments() == pytest.approx([0, -0.9])
     assert atoms.get_masses() == pytest.approx([6.94, DEUTERIUM])
 
 
@@ -181,8 +198,6 @@ def test_the_symbol_d_is_deuterium(name, text):
 
 
 def test_every_frame_of_a_trajectory_is_a_material(tmp_path):
-    from ase.io import write
-
     write(tmp_path / "a.traj", [bulk("Cu"), bulk("Al")])
     assert [each.elements for each in read_materials(tmp_path / "a.traj")] == [["Cu"], ["Al"]]
 

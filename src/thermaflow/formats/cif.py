@@ -101,16 +101,21 @@ def _named_settings(block: Block, lattice: np.ndarray) -> list[Setting]:
         "_symmetry_space_group_name_h_m",
     )
     number = block.text("_space_group_it_number", "_symmetry_int_tables_number")
-    if hall and not (symbol or number):
-        raise InputError(f"its Hall symbol {hall[:40]!r} is not known, or does not fit its cell")
+    unread = block.tags("_(space_group|symmetry)_.*(name|xyz|operation|number)")
+    if unread and not (symbol or number):
+        raise InputError(
+            f"its symmetry in {unread[0]} is not understood, or does not fit its cell. "
+            "List the operations of a three-dimensional space group"
+        )
     choice = block.text("_space_group_it_coordinate_system_code")
     return space_groups.named_settings((symbol or number or "P 1")[:80], choice, lattice)
 
 
 def _only_reading(readings: dict[str, Atoms]) -> Atoms:
     crystals = list(readings.values())
-    if len(crystals) == 1 or np.allclose(sums := list(map(_pair_sum, crystals)), sums[0], 1e-3):
-        return crystals[0]
+    first, *others = crystals
+    if not others or np.isclose(list(map(_pair_sum, others)), _pair_sum(first), 1e-3).any():
+        return first
     if [name[-2:] for name in readings] == [":1", ":2"]:
         fewer, more = sorted(crystals, key=len)
         if len(fewer) < len(more) and _closest(more) < CROWDED * min(1.0, _closest(fewer)):

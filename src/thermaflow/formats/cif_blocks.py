@@ -36,6 +36,10 @@ class Block:
         if _USED.match(name := _spelled(tag)) and self._columns.setdefault(name, values) != values:
             raise InputError(f"it gives {tag} twice in one data block, with different values")
 
+    def tags(self, pattern: str) -> list[str]:
+        """Those that match and have a value."""
+        return [tag for tag in self._columns if re.match(pattern, tag) and self.texts(tag)]
+
     def texts(self, *tags: str) -> list[str]:
         """The values of the first tag that has any. `?` and `.` are empty."""
         for tag in tags:

@@ -66,7 +66,8 @@ def read_sites(block: Block, lattice: np.ndarray, expected: Collection[str]) -> 
             symbol, mass = _element(label, kind, expected, capitals)
             moment = moments.get(label, np.zeros(3))
             sites.append(Site(label, symbol, mass, position, occupancy, moment))
-    hydrous = any(map(_HYDROUS.match, labels + types)) and "H" not in expected
+    oxygens = [site.label for site in sites if site.symbol == "O"]
+    hydrous = any(map(_HYDROUS.match, oxygens + types)) and "H" not in expected
     attached = block.numbers("_atom_site_attached_hydrogens", 0.0).any()
     if (hydrous or attached) and all(site.symbol != "H" for site in sites):
         raise InputError("it has hydroxyl, water or attached hydrogen, but no hydrogen sites")
@@ -149,13 +150,15 @@ def _element(label: str, kind: str, expected: Collection[str], capitals: bool) -
         readings = ["O"]
     elif letters.isupper() and not (capitals or kind):  # HO1 beside Mg1 is not holmium
         readings.reverse()
+    elif letters[1:].islower() and readings[1] not in (*"HCNO", *expected):
+        readings.pop()  # Oa is an oxygen, but Vac is not vanadium
     if readings[0] == "H" and re.match(r"D(?![a-z])", label):
         readings = ["D"]
     # T1 is a tetrahedral site, so only a type can mean tritium.
     known = [each for each in readings if atomic_numbers.get(each) or each == "D"]
     if letters == "T" and kind:
         known = ["T"]
-    if not known or (len(letters) == 2 and letters[1].islower() and known[0] == "D"):
+    if not known:
         raise InputError(f"the site {label[:20]} names no element; add _atom_site_type_symbol")
     symbol = known[0] if kind else next((each for each in known if each in expected), known[0])
     if symbol in HYDROGEN_ISOTOPES:

@@ -43,9 +43,9 @@ _PRIMITIVE = (1, 4, 5, -5, 6, 8, 12, -12, 14)
 
 def read_pw_input(text: str) -> list[Atoms]:
     text = re.sub(r"[!#].*", "", text)
-    namelist = re.search(r"&system\b([^/]*)/", text, re.IGNORECASE)
+    namelist = re.search(r"(?is)&system\b(.*?)(/|&|\Z)", text)
     if not namelist:
-        raise InputError("it has no complete &SYSTEM namelist")
+        raise InputError("it has no &SYSTEM namelist")
     # ASE needs each setting on a line of its own.
     settings = re.sub(r"\b[A-Za-z]\w{0,40}(\([\d, ]*\))?\s*=", r"\n\g<0>", namelist[1])
     system = espresso.read_fortran_namelist(StringIO(f"&system\n{settings}\n/"))[0]["system"]
@@ -88,11 +88,15 @@ def read_pw_output(text: str) -> list[Atoms]:
     rows = [line.split() for line in _first_table(text, "atomic species +valence").splitlines()]
     masses = {row[0]: _species(row[0], float(row[2]))[1] for row in rows}
     atoms.set_masses([masses[label] for label in labels])
+    # ASE finds moments only after the last positions, where a relaxation prints none.
+    moments = re.findall(r"charge[:=] *\S+ +magn[:=] *(\S+)", text)[-len(atoms) :]
+    atoms.set_initial_magnetic_moments(list(map(float, moments)) or None)
+    atoms.calc = None
     return [atoms]
 
 
 def _first_table(text: str, heading: str) -> str:
-    found = re.search(rf"{heading}.*\n((?:.*\S.*\n)+)", text)
+    found = re.search(rf"{heading}.*\n((?:[ \t]*\S.*\n)+)", text)
     if not found:
         raise InputError("this output of pw.x ends before it gives the crystal")
     return found[1]

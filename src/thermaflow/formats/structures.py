@@ -42,7 +42,7 @@ FORMATS = (
     Format("structure_formats:read_vasprun", mark=r"<modeling>"),
     Format("pwscf:read_pw_output", (".pwo",), r"Program PWSCF"),
     Format("pwscf:read_pw_input", (".pwi",), r"(?i)^[ \t]*&system\b"),
-    Format("structure_formats:read_aims_log", mark=r"Invoking FHI-aims"),
+    Format("structure_formats:read_aims_log", mark=r"Invoking FHI-aims|\| Number of atoms +:"),
     Format(
         "structure_formats:read_aims_geometry",
         mark=r"^[ \t]*(lattice_vector|atom(_frac)?)[ \t]+[-+.\d]",

@@ -289,7 +289,7 @@ def _is_units(row: list[Cell], below: list[list[Cell]]) -> bool:
             if len(text) > 30 or re.search(r"(^|[ <>~])\d[\d.]*( |$)", text):
                 return False
             found = True
-        elif text[0] + text[-1] not in ("()", "[]"):
+        elif (column == 0 and text[0] not in "([") or _is_formula(text):
             return False
     return found
 
@@ -307,12 +307,15 @@ def _with_unit(heading: Heading, cell: str, path: Path) -> Heading:
 
 def _is_note(row: list[Cell]) -> bool:
     first = str(row[0])
-    if len(row) == 1 and re.search(r"[a-z]{4}.* ", first):
-        try:
-            atomic_fractions(first)  # a row to predict, such as "rutile TiO2"
-        except InputError:
-            return True
-    return first.startswith("# ")
+    is_prose = len(row) == 1 and re.search(r"[a-z]{4}.* ", first) and not _is_formula(first)
+    return first.startswith("# ") or bool(is_prose)
+
+
+def _is_formula(text: str) -> bool:
+    try:
+        return bool(atomic_fractions(text))
+    except InputError:
+        return False
 
 
 def _is_number(cell: Cell) -> bool:

@@ -6,6 +6,7 @@ be either a label or atoms is refused, since a parser would take `ZnS (B3)` for 
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from ase.data import atomic_numbers
 
@@ -46,6 +47,7 @@ _SOLVENT = rf"{_COUNT} ?(?:H2O|D2O|NH3)$"
 _OXIDE = rf"\d*{_ELEMENT}\d*O\d*"
 
 
+@lru_cache(maxsize=65536)
 def plain_formula(formula: str) -> str:
     """Symbols, counts and brackets only. Raises InputError, naming what is unclear."""
     text = re.sub(rf"[{_RAISED}]*[⁺⁻][{_RAISED}]*", "", formula)

@@ -31,7 +31,7 @@ def isotope_masses(number: int) -> dict[int, float]:
 def is_natural(numbers: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Whether each mass is its element's standard weight, in one edition of the tables."""
     editions = [atomic_masses[numbers], atomic_masses_legacy[numbers], standard_masses(numbers)]
-    return np.isclose(masses, editions, rtol=WEIGHT_REVISIONS, atol=0).any(axis=0)
+    return np.abs(masses / np.array(editions) - 1).min(axis=0) <= WEIGHT_REVISIONS
 
 
 def masses_and_variances(
