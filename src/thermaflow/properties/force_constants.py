@@ -23,6 +23,7 @@ from thermaflow.physics.phonons.force_constants import (
 )
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.settings import SamplingSettings
+from thermaflow.physics.tdep.supercell import as_cell
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 from thermaflow.storage.results import ResultStore
@@ -48,7 +49,7 @@ class GivenCharges:
         if len(listed) != len(atoms):
             raise InputError(f"born_charges must cover the atoms {' '.join(atoms.symbols)}")
         charges = np.array([_matrix(each) for each in listed])
-        group = SpaceGroup(Cell(atoms.cell.array, atoms.get_scaled_positions(), atoms.numbers))
+        group = SpaceGroup(as_cell(atoms))
         symmetric = group.spread(charges[group.independent_atoms])
         if np.abs(symmetric - charges).max() > 0.05:
             raise InputError(

@@ -7,11 +7,12 @@ from typing import ClassVar
 from ase import Atoms
 
 from thermaflow.errors import CalculationError
-from thermaflow.formats.structures import SHORTEST_DISTANCE
+from thermaflow.formats.structure_checks import SHORTEST_DISTANCE
 from thermaflow.material import Material, to_atoms, to_plain
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
+from thermaflow.physics.vacuum import require_bulk
 from thermaflow.properties.anchoring import anchoring_fields, anchoring_steps
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.plan import Step
@@ -27,6 +28,7 @@ class RelaxationMaker(PropertyMaker):
     name: str = "relaxation"
 
     kind: ClassVar[str] = "relaxation"
+    revision: ClassVar[int] = 2
     units: ClassVar[dict[str, str]] = {
         "volume_per_atom": "Å³",
         "nearest_neighbor_distance": "Å",
@@ -49,6 +51,7 @@ class RelaxationMaker(PropertyMaker):
     def compute(self, context: Context) -> Result:
         tolerance = self.convergence.symmetry_tolerance
         start = standard_primitive(to_atoms(context.material.found), tolerance)
+        require_bulk(start)
         [found] = context.calculations.relax([start], "cell", self.convergence)
         if (shortest := nearest_neighbor_distance(found.atoms)) < SHORTEST_DISTANCE:
             raise CalculationError(f"the atoms collapsed to {shortest:.2f} Å apart on relaxation")

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from thermaflow.physics.kinds import site_kinds
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -12,6 +14,13 @@ class Cell:
     lattice: np.ndarray  # (3, 3), one vector a row, Å
     positions: np.ndarray  # (atoms, 3), fractional
     numbers: np.ndarray  # (atoms,), atomic numbers
+    masses: np.ndarray | None = None  # (atoms,), amu; None for natural isotopes
+    moments: np.ndarray | None = None  # (atoms,), μB; None if no magnetic order is given
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """What symmetry must keep, in place of the atomic numbers."""
+        return site_kinds(self.numbers, self.masses, self.moments)
 
 
 @dataclass(frozen=True)

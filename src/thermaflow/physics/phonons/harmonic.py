@@ -25,6 +25,7 @@ class DynamicalMatrix:
         masses: np.ndarray | None = None,
     ) -> None:
         self.cell = cell
+        masses = cell.masses if masses is None else masses
         self.masses = standard_masses(cell.numbers) if masses is None else masses
         atoms = len(cell.numbers)
         self.bands = 3 * atoms

@@ -90,7 +90,7 @@ class SpaceGroup:
 
     def __init__(self, cell: Cell) -> None:
         found = spglib.get_symmetry(
-            (cell.lattice, cell.positions, cell.numbers),  # type: ignore[arg-type]
+            (cell.lattice, cell.positions, cell.kinds),  # type: ignore[arg-type]
             symprec=SYMMETRY_TOLERANCE,
         )
         if found is None:

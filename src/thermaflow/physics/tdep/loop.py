@@ -17,7 +17,7 @@ from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, choose_supercell
+from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, as_cell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.records import Evaluation
 
@@ -67,7 +67,7 @@ def sample_force_constants(
 
     The cells that are asked for depend only on the arguments and on the earlier answers.
     """
-    unit = Cell(primitive.cell.array, primitive.get_scaled_positions(wrap=False), primitive.numbers)
+    unit = as_cell(primitive)
     model = build_model(_supercell(unit, settings), settings.cutoffs, born)
     return _Loop(model, settings, evaluate).run(debye_temperature)
 
@@ -200,12 +200,11 @@ class _Loop:
                 f"the fit needs more than max_configurations ({self.settings.max_configurations})"
             )
         cell = self.model.supercell.cell
-        ideal = cell.positions @ cell.lattice
         rng = np.random.default_rng([self.settings.seed, self.evaluated])
         draws = [self.sampler.draw(amplitudes, rng) for _ in range(count)]
         answers = self.evaluate(
             [
-                Atoms(cell.numbers, ideal + sign * moves, cell=cell.lattice, pbc=True)
+                self.model.supercell.displaced(sign * moves)
                 for moves, _ in draws
                 for sign in self.signs
             ]

@@ -118,7 +118,7 @@ def _is_closed(rotations: np.ndarray) -> bool:
 
 
 def _as_tuple(cell: Cell) -> tuple:
-    return cell.lattice, cell.positions, cell.numbers
+    return cell.lattice, cell.positions, cell.kinds
 
 
 def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
@@ -127,7 +127,8 @@ def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
     offsets = positions[:, None] - positions
     same = np.linalg.norm((offsets - np.rint(offsets)) @ lattice, axis=2) < 0.1
     kept, sites = np.unique(same.argmax(axis=1), return_inverse=True)
-    return Cell(lattice, positions[kept] % 1, cell.numbers[kept]), sites
+    masses, moments = (None if each is None else each[kept] for each in (cell.masses, cell.moments))
+    return Cell(lattice, positions[kept] % 1, cell.numbers[kept], masses, moments), sites
 
 
 def _shifts_in(
