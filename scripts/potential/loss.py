@@ -11,8 +11,8 @@ Pair = list[Evaluation]  # a centre plus a disturbance, and the centre less it
 
 # The odd part of a pair holds the harmonic and elastic response, and the even part the cubic one.
 SIGNS = np.array([[0.5, -0.5], [0.5, 0.5]])
-FORCE_WEIGHTS, VIRIAL_WEIGHTS = np.array([1.0, 1.2]), np.array([0.5, 0.25])
-ENERGY_WEIGHT = 1.0  # per eV/atom
+FORCE_WEIGHTS, VIRIAL_WEIGHTS = np.array([1.0, 0.9]), np.array([0.65, 0.1])
+ENERGY_WEIGHT = 0.3  # per eV/atom
 
 
 def parts(pair: Sequence[Evaluation]) -> tuple[np.ndarray, np.ndarray]:
@@ -22,10 +22,19 @@ def parts(pair: Sequence[Evaluation]) -> tuple[np.ndarray, np.ndarray]:
     return forces, volume * np.tensordot(SIGNS, [each.stress for each in pair], 1)
 
 
-def slopes(found: Sequence[Evaluation], wanted: Pair) -> list[Slopes]:
-    """Of a loss linear in each error, relative to the size of the response."""
+def slopes(found: Sequence[Evaluation], wanted: Pair, static: float) -> list[Slopes]:
+    """Of a loss linear in each error, relative to the size of the response.
+
+    `static` scales the terms of the energy and the even virial. Their gradients are the noisiest,
+    so they count for more only once the rate is low.
+    """
     count = len(wanted[0].atoms)
-    (forces, virials), (true_forces, true_virials) = parts(found), parts(wanted)
+    forces, virials = parts(found)
+    # A label that is NaN is left out.
+    true_forces, true_virials = (
+        np.where(np.isnan(true), ours, true)
+        for true, ours in zip(parts(wanted), (forces, virials), strict=True)
+    )
     share = np.sqrt(count / 10)
 
     def pull(errors: np.ndarray, axis: tuple[int, ...], size: float, floor: float) -> np.ndarray:
@@ -37,12 +46,11 @@ def slopes(found: Sequence[Evaluation], wanted: Pair) -> list[Slopes]:
     virial_size = np.linalg.norm(true_virials[0]) + 0.2 * np.linalg.norm(true_virials[1])
     d_virials = pull(virials - true_virials, (1, 2), virial_size, 0.15)
     d_forces = np.tensordot(SIGNS.T * FORCE_WEIGHTS, d_forces, 1)
-    d_stress = np.tensordot(SIGNS.T * VIRIAL_WEIGHTS, d_virials, 1)
+    d_stress = np.tensordot(SIGNS.T * VIRIAL_WEIGHTS * [1, static], d_virials, 1)
     d_stress *= wanted[0].atoms.cell.volume / count
     miss = sum(a.energy - b.energy for a, b in zip(found, wanted, strict=True)) / (2 * count)
-    d_energy = ENERGY_WEIGHT * share * miss / np.hypot(miss, 0.01) / (2 * count)
-    d_energy = np.nan_to_num(d_energy)  # a DFT cell's energy has another zero, and is left out
-    return [Slopes(d_energy, d_forces[side], d_stress[side]) for side in range(2)]
+    d_energy = static * ENERGY_WEIGHT * share * miss / np.hypot(miss, 0.01) / (2 * count)
+    return [Slopes(np.nan_to_num(d_energy), d_forces[side], d_stress[side]) for side in range(2)]
 
 
 def misses(found: Sequence[Evaluation], wanted: Pair) -> dict[str, float]:

@@ -79,12 +79,11 @@ def training_crystals() -> list[Atoms]:
     return [each for each in crystals().values() if composition(each) not in held_out()]
 
 
-def dft_cells(*patterns: Path) -> list[Evaluation]:
+def dft_cells(pattern: Path) -> list[Evaluation]:
     """The cells in these files, with GPAW's PBEsol forces and stresses."""
-    paths = [path for each in patterns for path in sorted(each.parent.glob(each.name))]
     return [
         Evaluation(each, each.get_potential_energy(), each.get_forces(), each.get_stress(False))
-        for path in paths
+        for path in sorted(pattern.parent.glob(pattern.name))
         for each in ase.io.read(path, ":")
     ]
 

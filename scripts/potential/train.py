@@ -10,12 +10,13 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from loss import Pair, misses, slopes
-from sources import DATA, HERE, WORK, composition, dft_cells, record_in_card, ship
+from sources import HERE, WORK, composition, dft_cells, record_in_card, ship
 from student import WAVES, radial_waves, starting_arrays
 from training_cells import mean_label
 
@@ -30,7 +31,8 @@ from thermaflow.potentials.optimiser import Soap
 from thermaflow.records import Evaluation
 
 BATCHES, BATCH_ATOMS = 4, 90  # in a step
-DFT_COPIES = 8  # of each DFT cell in an epoch
+FAMILY_COPIES, ELEMENT_COPIES = 8, 60  # of each DFT pair in an epoch
+DFT_ELEMENTS = ("C", "Si", "K", "Rb", "Cs", "Ba", "Mo", "W")  # see element_cells.py
 VALIDATION_PAIRS = 500
 FAMILY = HERE.parent / "half_heusler"
 
@@ -42,11 +44,29 @@ def read_pairs() -> tuple[list[Pair], list[Pair]]:
         for teachers in pickle.loads(path.read_bytes()):
             pair = [mean_label(*each) for each in zip(*teachers, strict=True)]
             counts = composition(pair[0].atoms)
+            if len(counts) == 1 and counts[0][0] in DFT_ELEMENTS:
+                trusted = np.nan if counts[0][0] in ("Rb", "Cs") else 1
+                pair = [replace(c, forces=c.forces * trusted, stress=c.stress * np.nan) for c in pair]
             split[len(counts) > 1 and zlib.crc32(repr(counts).encode()) % 100 == 0].append(pair)
     return split
 
 
-def dft_pairs() -> list[Pair]:
+def element_pairs() -> list[Pair]:
+    """Without energies, since GPAW's have another zero."""
+    cells = {
+        (each.atoms[0].symbol, each.atoms.info["name"]): replace(each, energy=np.nan)
+        for each in dft_cells(HERE / "element_cells.extxyz")
+    }
+    names = [("squeezed", "stretched"), ("tall", "flat"), ("sheared", "rest"), ("displaced",) * 2]
+    return [
+        [cells[symbol, name] for name in pair]
+        for symbol in DFT_ELEMENTS
+        for pair in names
+        if (symbol, pair[0]) in cells
+    ]
+
+
+def family_pairs() -> list[Pair]:
     """Each PBEsol cell less the correction, paired with itself."""
     correction, pairs = PairCorrection(CORRECTION.arrays()), []
     for cell in dft_cells(FAMILY / "dft_cells" / "*.extxyz"):
@@ -62,7 +82,7 @@ def scores(arrays: Arrays, pairs: Sequence[Pair]) -> dict[str, float]:
     network = CompiledNetwork(arrays)
     evaluate = Potential(network).evaluate
     table = pd.DataFrame(misses(evaluate([each.atoms for each in pair]), pair) for pair in pairs)
-    cells = dft_cells(FAMILY / "six_cells.extxyz", DATA / "half_heusler/dft_cells/*.extxyz")
+    cells = dft_cells(FAMILY / "six_cells.extxyz")
     cells = [each for each in cells if np.abs(each.forces).max() > 0.1]
     corrected = Potential(network, PairCorrection(CORRECTION.arrays()))
     force, pressure = errors(corrected.evaluate([each.atoms for each in cells]), cells)
@@ -93,13 +113,13 @@ class Trainer:
         self.typical_size = 0.0  # of a batch's gradient
         self.runs: list[dict[str, object]] = []
 
-    def step(self, batches: Sequence[Sequence[Pair]], rate: float, pool: Executor) -> None:
+    def step(self, batches: Sequence[Sequence[Pair]], rate: float, static: float, pool: Executor) -> None:
         network = CompiledNetwork(self.arrays)
 
         def gradient(pairs: Sequence[Pair]) -> Arrays:
             def of_batch(found: list[Evaluation]) -> list[Slopes]:
                 answers = zip(found[::2], found[1::2], strict=True)
-                return [each for both in zip(answers, pairs, strict=True) for each in slopes(*both)]
+                return [each for both in zip(answers, pairs, strict=True) for each in slopes(*both, static)]
 
             graphs = [Graph.of(cell.atoms, network.radii) for pair in pairs for cell in pair]
             return loss_gradient(network, Graph.join(graphs), of_batch)
@@ -140,6 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--rates", type=float, nargs=2, required=True)
+    parser.add_argument("--static", type=float, default=1.0, help="see loss.slopes")
     parser.add_argument("--start", type=Path)
     parser.add_argument("--out", type=Path, default=WORK / "state.pickle")
     parser.add_argument("--every", type=int, default=1000, help="steps between checkpoints")
@@ -152,26 +173,28 @@ def main() -> None:
         trainer = pickle.loads(args.start.read_bytes())
     else:
         trainer = Trainer(dict(np.load(args.start)) if args.start else starting_arrays())
-    batches = batches_of(pairs + DFT_COPIES * dft_pairs(), len(trainer.runs))
+    dft = FAMILY_COPIES * family_pairs() + ELEMENT_COPIES * element_pairs()
+    batches = batches_of(pairs + dft, len(trainer.runs))
     trainer.runs.append({})
     started = time.process_time()
     with ThreadPoolExecutor(args.threads) as pool:
         for step in range(1, args.steps + 1):
             rate = np.interp(step, [0, args.steps], args.rates) * min(1, resumed or step / 50)
-            trainer.step([next(batches) for _ in range(BATCHES)], rate, pool)
+            trainer.step([next(batches) for _ in range(BATCHES)], rate, args.static, pool)
             if step % args.every and step < args.steps:
                 continue
             model = trainer.arrays | trainer.mean
             trainer.runs[-1] = {
                 "steps": step,
                 "rates": [args.rates[0], round(float(rate), 6)],
+                "static": args.static,
                 "pairs": len(pairs),
                 "core_minutes": round((time.process_time() - started) / 60, 1),
             }
-            found = scores(model, validation)
-            print(time.strftime("%X"), trainer.runs[-1], found, flush=True)
             args.out.write_bytes(pickle.dumps(trainer))
             np.savez(args.out.with_suffix(".npz"), **model)
+            found = scores(model, validation)
+            print(time.strftime("%X"), trainer.runs[-1], found, flush=True)
     if args.ship:
         ship(f"{EMBEDDED}.npz", model)
         record_in_card("training", {"runs": trainer.runs, "validation": found})

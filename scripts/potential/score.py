@@ -1,0 +1,211 @@
+"""Score a model against DFT, and write its section of data/typical_errors.json.
+
+    python scripts/potential/score.py sevennet development test
+
+Each set is an ordinary campaign, so running it again resumes it. `development` is the only one
+that may inform a choice, and also calibrates `kappa_interval`.
+"""
+
+import argparse
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import ase.io
+import numpy as np
+import pandas as pd
+from ase import Atoms
+from ase.build import bulk
+from phonopy import Phonopy
+from sources import (
+    DATA,
+    HERE,
+    WEIGHTS,
+    WORK,
+    composition,
+    crystals,
+    held_out,
+    moduli_test,
+    phonix,
+    read_zipped,
+    table,
+)
+
+from thermaflow import api
+from thermaflow.engines.accuracy import doubt
+from thermaflow.engines.registry import as_engine
+from thermaflow.formats.phonopy_objects import to_phonopy
+from thermaflow.material import to_atoms
+from thermaflow.physics.tdep.supercell import as_cell, choose_supercell
+
+ERRORS = WEIGHTS.parent / "typical_errors.json"
+THREE_PHONON = {"preset": "three_phonon", "temperatures": [300]}
+COVERAGE = 0.9
+NAMED = {"C": "mp-66", "BAs": "mp-10044", "GaSb": "mp-1156", "Ba": "mp-122"}
+NAMED |= {"Mo": "mp-129", "W": "mp-91"}
+ALKALI_METALS = ("Li", "Na", "K", "Rb", "Cs")
+
+
+def score(ours: pd.Series, reference: Mapping[str, Any], against: str) -> dict[str, Any]:
+    """A crystal without a value of ours is 100% off."""
+    theirs = pd.Series(reference, dtype=float)[ours.index]
+    ratios = ours.astype(float).fillna(0) / theirs
+    errors = (ratios - 1).abs()
+    return {
+        "median": round(errors.median(), 4),
+        "ninth_decile": round(errors.quantile(0.9), 4),
+        "median_ratio": round(ratios.median(), 4),
+        "spearman": round((ratios * theirs).corr(theirs, method="spearman"), 3),
+        "crystals": len(errors),
+        "without_value": int(ours.isna().sum()),
+        "against": against,
+    }
+
+
+def column(rows: list[dict[str, str]], name: str, key: str = "mp_id") -> dict[str, float]:
+    return {row[key]: float(row[name]) for row in rows}
+
+
+class Scorer:
+    def __init__(self, engine: str, workers: int | None) -> None:
+        self.engine, self.workers = engine, workers
+        self.model = as_engine(engine).scored_as
+
+    def compute(
+        self, cells: Mapping[str, Atoms | str], kind: str, functional: str, **settings: Any
+    ) -> pd.DataFrame:
+        materials = []
+        for name, cell in cells.items():
+            materials.append(cell if isinstance(cell, str) else WORK / "inputs" / f"{name}.vasp")
+            if not isinstance(cell, str):
+                materials[-1].parent.mkdir(parents=True, exist_ok=True)
+                ase.io.write(materials[-1], cell)
+        campaign = {
+            "materials": materials,
+            "engine": {"name": self.engine, "functional": functional},
+            "properties": kind,
+            "settings": {kind: settings} if settings else {},
+        }
+        rows = api.run(campaign, WORK / self.engine, workers=self.workers).rows
+        return pd.DataFrame(rows).set_index("name")
+
+    def _phonix(self, role: str) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
+        reference = pd.Series(column(phonix(role), "kappa_300K"))
+        cells = {name: crystals()[name] for name in reference.index}
+        rows = self.compute(cells, "conductivity", "PBEsol", **THREE_PHONON)
+        return rows, reference, score(rows["kappa"].str[0], reference, f"Phonix {role}, PBEsol")
+
+    def development(self) -> dict[str, Any]:
+        rows, reference, scored = self._phonix("development")
+        rows = rows[rows["status"] == "ok"]
+        misses = np.abs(np.log(rows["kappa"].str[0] / reference[rows.index]))
+        ratios = np.sort(misses / [doubt(row, row["elements"]) for _, row in rows.iterrows()])
+        # Split conformal: the rank that a new crystal stays under nine times in ten.
+        width = ratios[int(np.ceil(COVERAGE * (len(ratios) + 1))) - 1]
+        return {"kappa_development": scored, "kappa_interval": {"width": round(width, 4)}}
+
+    def test(self) -> dict[str, Any]:
+        rows, reference, scored = self._phonix("test")
+        low, high = (rows["kappa_interval"].str[0].str[side] for side in (0, 1))
+        covered = int(reference[rows.index].between(low, high).sum())
+        factor = round(float(np.sqrt(high / low).median()), 2)
+        return {"kappa": scored | {"within_interval": covered, "median_interval_factor": factor}}
+
+    def phonondb(self) -> dict[str, Any]:
+        cells = {each.info["name"]: each for each in read_zipped("dft_references/phonondb.extxyz.gz")}
+        listed = table("dft_references/phonondb_kappa_300K.csv")
+        rows = pd.concat(
+            self.compute(
+                {row["name"]: cells[row["name"]] for row in listed if row["mesh"] == mesh},
+                *("conductivity", "PBE"),
+                **THREE_PHONON,
+                mesh=[int(each) for each in mesh.split()],
+            )
+            for mesh in sorted({row["mesh"] for row in listed})
+        )
+        reference = column(listed, "kappa_nonpolar", "name")
+        return {"kappa_phonondb": score(rows["kappa"].str[0], reference, "PhononDB, PBE")}
+
+    def half_heuslers(self) -> dict[str, Any]:
+        listed = table("half_heusler/tranas2022_kappa_500K.csv")
+        reference = column(listed, "kappa_500K_W_mK", "name")
+        cells = {name: f"half-heusler:{name}" for name in reference}
+        rows = self.compute(cells, "conductivity", "PBEsol", preset="paper", temperatures=[500])
+        against = "Tranås et al., PBEsol, 500 K"
+        return {"kappa_half_heuslers": score(rows["kappa"].str[0], reference, against)}
+
+    def moduli(self) -> dict[str, Any]:
+        listed = moduli_test()
+        cells = {row["mp_id"]: crystals()[row["mp_id"]] for row in listed}
+        rows, against = self.compute(cells, "elasticity", "PBE"), "Materials Project, PBE"
+        unstable = {"unstable": int((rows["status"] == "unstable").sum())}
+        return {
+            "bulk_modulus": score(rows["bulk_modulus_hill"], column(listed, "k_vrh"), against),
+            "shear_modulus": score(rows["shear_modulus"], column(listed, "g_vrh"), against)
+            | unstable,
+        }
+
+    def named(self) -> dict[str, Any]:
+        """Crystals that other potentials get wrong. They are among the training structures."""
+        cells = {name: bulk(name, "bcc") for name in ("Ba", "Mo", "W", *ALKALI_METALS)}
+        cells |= {name: f"zincblende:{name}" for name in ("BAs", "GaSb")} | {"C": "diamond:C"}
+        rows = self.compute(cells, "elasticity", "PBE")[["bulk_modulus_hill", "shear_modulus"]]
+        return {"named_moduli": json.loads(rows.round(2).to_json(orient="index"))}
+
+    def frequencies(self) -> dict[str, Any]:
+        """Of the crystals that no training cell has the composition of."""
+        listed = table("dft_references/pbesol_highest_frequency.csv")
+        reference = column(listed, "max_freq_thz")
+        cells = {name: crystals()[name] for name in reference if name in crystals()}
+        cells = {name: each for name, each in cells.items() if composition(each) in held_out()}
+        rows, engine = self.compute(cells, "relaxation", "PBEsol"), as_engine(self.engine)
+        highest = rows["structure"].dropna().map(lambda each: highest_frequency(each, engine))
+        scored = score(highest.reindex(rows.index), reference, "PhononDB, PBEsol")
+        return {"highest_frequency": scored}
+
+    def volumes(self) -> dict[str, Any]:
+        reference = pd.read_csv(HERE / "gpaw_references.csv", index_col="name")
+        volumes, cohesion = (reference[each].dropna() for each in ("volume", "cohesive_energy"))
+        rows = self.compute({name: crystals()[name] for name in volumes.index}, "relaxation", "PBEsol")
+        bound = self.compute({name: name for name in cohesion.index}, "cohesive_energy", "PBE")
+        cohesion.index = cohesion.index.str.split(":").str[1]
+        return {
+            "volume_per_atom": score(rows["volume_per_atom"], volumes, "GPAW, PBEsol"),
+            "cohesive_energy": score(bound["cohesive_energy"], cohesion, "GPAW, PBE"),
+        }
+
+
+def highest_frequency(structure: Any, engine: Any) -> float:
+    """THz, from phonopy's finite displacements."""
+    unit = as_cell(to_atoms(structure))
+    peer = Phonopy(to_phonopy(unit), choose_supercell(unit, 100).matrix.T, primitive_matrix="P")
+    peer.generate_displacements(distance=0.02)
+    cells = [
+        Atoms(each.numbers, each.positions, cell=each.cell, pbc=True)
+        for each in peer.supercells_with_displacements
+    ]
+    peer.forces = [each.forces for each in engine.evaluate(cells)]
+    peer.produce_force_constants()
+    peer.run_mesh([4, 4, 4], is_gamma_center=True)
+    return float(peer.mesh.frequencies.max())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=["sevennet", "nequix"])
+    sets = [name for name in vars(Scorer) if name[0] != "_" and name != "compute"]
+    parser.add_argument("sets", nargs="+", choices=sets)
+    parser.add_argument("--workers", type=int)
+    args = parser.parse_args()
+    scorer = Scorer(args.engine, args.workers)
+    for name in args.sets:
+        found = getattr(scorer, name)()
+        print(json.dumps(found, ensure_ascii=False), flush=True)
+        errors = json.loads(ERRORS.read_text("utf-8"))
+        errors[scorer.model] = errors.get(scorer.model, {}) | found
+        ERRORS.write_text(json.dumps(errors, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
