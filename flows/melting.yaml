@@ -15,6 +15,7 @@ learning:
   - {name: stepwise, model: stepwise, predictors: clamped, target: melting_temperature, labels: seko2014}
   - {name: best, model: best, predictors: melting, target: melting_temperature, labels: seko2014}
 
+engine: {functional: PBE}    # as in the paper
 materials: [
   # With no label, so predicted only
   "diamond:C", "zincblende:BN", GaN, Mg3N2,

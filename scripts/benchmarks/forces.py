@@ -14,7 +14,6 @@ from ase.neighborlist import neighbor_list
 from sevenn.calculator import SevenNetCalculator
 
 from thermaflow.engines.sevennet.calculator import sevennet_calculator
-from thermaflow.engines.sevennet.weights import DEFAULT_MODEL, supported_elements
 from thermaflow.units import EV_PER_A3_TO_GPA
 
 HALF_HEUSLER = Atoms(
@@ -56,7 +55,8 @@ def random_cell(rng, elements):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--model", default="7net-l3i5")
+    parser.add_argument("--also", nargs="*", default=["thermaflow-1"], help="models only to time")
     parser.add_argument(
         "--threads", type=int, default=1, help="one is timed in CPU time, more in wall time"
     )
@@ -76,13 +76,17 @@ def main():
         calculator.calculate(HALF_HEUSLER)
 
     print(f"threads: {torch.get_num_threads()}")
-    print("atoms  sevenn ms  thermaflow ms  ratio")
+    print("atoms  sevenn ms  thermaflow ms  ratio", *options.also, sep="  ")
     for repeat in REPEATS:
         cell = HALF_HEUSLER.repeat(repeat)
         stock, ours = (1e3 * median_seconds(c, cell, options.seconds, clock) for c in calculators)
-        print(f"{len(cell):5}  {stock:9.1f}  {ours:13.2f}  {stock / ours:5.0f}")
+        print(f"{len(cell):5}  {stock:9.1f}  {ours:13.2f}  {stock / ours:5.0f}", end="")
+        for model in options.also:
+            seconds = median_seconds(sevennet_calculator(model), cell, options.seconds, clock)
+            print(f"  {1e3 * seconds:{len(model)}.2f}", end="")
+        print()
 
-    rng, elements = np.random.default_rng(0), sorted(supported_elements(options.model))
+    rng, elements = np.random.default_rng(0), sorted(calculators[1].potential.elements)
     worst, strongest = np.zeros(3), 0.0
     for _ in range(options.cells):
         cell = random_cell(rng, elements)

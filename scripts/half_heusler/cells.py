@@ -1,4 +1,4 @@
-"""Compute the DFT cells of the half-Heusler model with GPAW and PBEsol.
+"""Compute DFT cells of half-Heuslers with GPAW and PBEsol, for the embedded model's training.
 
 Cells that exist are skipped, so the script continues where it stopped. To use N cores, start N
 copies with `--part 0 N`, `--part 1 N` and so on.
@@ -9,17 +9,18 @@ import time
 
 import ase.io
 from ase.calculators.singlepoint import SinglePointCalculator
-from family import CELLS, names
+from family import HERE, names
 
-from thermaflow.engines.embedded import SevenNetEngine
+from thermaflow.engines.potential import PotentialEngine
 from thermaflow.engines.quick_gpaw import QuickGpawEngine
 from thermaflow.errors import CalculationError
 from thermaflow.formats.prototypes import build_prototype
-from thermaflow.physics.anchoring.cells import displaced_cell, near_dft_volume
+from thermaflow.physics.anchoring.cells import displaced_cell, scaled
 from thermaflow.physics.anchoring.coverage import covering_order
 from thermaflow.physics.relaxation import Convergence
 
 MOST_CELLS = 60
+PBESOL_SCALE = 0.988  # a typical lattice constant, over that of PBE
 
 
 def main() -> None:
@@ -31,11 +32,11 @@ def main() -> None:
     dft = QuickGpawEngine(magnetic=False)  # all have 8 or 18 valence electrons
     family = names()
     guesses = [build_prototype(f"half-heusler:{name}")[1] for name in family]
-    relaxed = SevenNetEngine().untuned.relax(guesses, "cell", Convergence())
-    crystals = [near_dft_volume(each.atoms, dft.functional) for each in relaxed]
+    relaxed = PotentialEngine("7net-l3i5").relax(guesses, "cell", Convergence())
+    crystals = [scaled(each.atoms, PBESOL_SCALE) for each in relaxed]
     order = list(enumerate(covering_order(crystals, args.cells)))
     for number, index in order[args.part[0] :: args.part[1]]:
-        path = CELLS / f"{number:02d}-{family[index]}.extxyz"
+        path = HERE / "dft_cells" / f"{number:02d}-{family[index]}.extxyz"
         if path.exists():
             continue
         cell, started = displaced_cell(crystals[index], number), time.process_time()

@@ -1,13 +1,12 @@
-"""Compute every half-Heusler with the shipped model, write computed.csv, and score it.
+"""Compute every half-Heusler with the default engine, write computed.csv, and score it.
 
 It is an ordinary campaign with the default settings, so running it again resumes it.
 """
 
 import argparse
-import json
 
 import numpy as np
-from family import DATA, DEVELOPMENT, UNSTABLE_IN_PAPER, campaign_of, names, published, write_table
+from family import DATA, HERE, UNSTABLE_IN_PAPER, campaign_of, names, published, write_table
 from scipy.stats import spearmanr
 
 from thermaflow import api
@@ -30,7 +29,7 @@ def table_row(row: dict, with_cells: list[str]) -> dict:
         "has_dft_cell": row["name"] in with_cells,
         "status": row["status"],
         "reason": row["reason"],
-        "engine": "7net-l3i5 tuned on GPAW PBEsol cells",
+        "engine": row["engine_label"],
     }
 
 
@@ -49,10 +48,10 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     campaign = campaign_of(names(), "bulk_modulus", "elasticity", "conductivity")
-    card = json.loads((DATA / "model.json").read_text("utf-8"))
+    with_cells = [path.stem.partition("-")[2] for path in (HERE / "dft_cells").iterdir()]
     found = api.run(campaign, out=args.out, workers=args.workers).rows
-    rows = [table_row(row, card["compounds"]) for row in found]
-    write_table("computed.csv", rows)
+    rows = [table_row(row, with_cells) for row in found]
+    write_table(DATA / "computed.csv", rows)
 
     reference = published()
     scored = [row for row in rows if row["name"] in reference]
@@ -60,8 +59,6 @@ def main() -> None:
     score("All", scored, reference)
     score("With a DFT cell", [row for row in scored if row["has_dft_cell"]], reference)
     score("Without one", [row for row in scored if not row["has_dft_cell"]], reference)
-    others = [row for row in scored if row["name"] not in DEVELOPMENT]
-    score("All but the six development compounds", others, reference)
     stable = sorted((row for row in scored if row["kappa_500K"]), key=lambda r: r["kappa_500K"])
     print("Published lowest five:", *sorted(reference, key=reference.__getitem__)[:5])
     print("Computed lowest ten:", *(row["name"] for row in stable[:10]))

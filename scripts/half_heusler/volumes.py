@@ -1,4 +1,4 @@
-"""Converged GPAW volumes and bulk moduli of twelve half-Heuslers, to check tuned models against.
+"""Converged GPAW volumes and bulk moduli of twelve half-Heuslers, to check the potentials against.
 
 They are the six development compounds and six random others. Each has two pressures, 2% either
 side of its volume in computed.csv, and Murnaghan's equation through them, for dft_volumes.csv.
@@ -6,7 +6,7 @@ side of its volume in computed.csv, and Murnaghan's equation through them, for d
 
 import numpy as np
 import pandas as pd
-from family import DATA, DEVELOPMENT, names, write_table
+from family import DATA, DEVELOPMENT, HERE, names, write_table
 
 from thermaflow.engines.gpaw import GpawEngine
 from thermaflow.formats.prototypes import build_prototype
@@ -34,7 +34,7 @@ def main() -> None:
     guesses = pd.read_csv(DATA / "computed.csv", index_col="name")["volume_per_atom"]
     others = np.random.default_rng(0).permutation([n for n in names() if n not in DEVELOPMENT])
     chosen = [*DEVELOPMENT, *others[:6].tolist()]
-    write_table("dft_volumes.csv", [measure(name, guesses[name]) for name in chosen])
+    write_table(HERE / "dft_volumes.csv", [measure(name, guesses[name]) for name in chosen])
 
 
 if __name__ == "__main__":

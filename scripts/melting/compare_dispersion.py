@@ -13,7 +13,7 @@ from ase import Atoms
 from ase.units import Bohr, Hartree
 from dftd3.interface import DispersionModel, RationalDampingParam
 
-from thermaflow.engines.embedded import SevenNetEngine
+from thermaflow.engines.potential import PotentialEngine
 from thermaflow.errors import CalculationError
 from thermaflow.formats.shipped import MELTING_CRYSTALS
 from thermaflow.learning.dataset import Sample, build_dataset
@@ -34,7 +34,7 @@ SOFT = 10.0  # GPa; nearly all solids below it are molecular or layered
 
 
 @dataclasses.dataclass(frozen=True)
-class WithDispersion(SevenNetEngine):
+class WithDispersion(PotentialEngine):
     def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
         return [add_dispersion(found) for found in super().calculate(cells)]
 
@@ -53,8 +53,8 @@ def add_dispersion(found: Evaluation) -> Evaluation:
 
 
 def recomputed(sample: Sample, structure: dict) -> Sample:
-    engine, material = WithDispersion(), Material(sample.name, structure)
-    [plain] = SevenNetEngine().evaluate([to_atoms(structure)])
+    engine, material = WithDispersion(functional="PBE"), Material(sample.name, structure)
+    [plain] = PotentialEngine(functional="PBE").evaluate([to_atoms(structure)])
     values = RelaxationMaker(convergence=CONVERGENCE).compute(Context(material, {}, engine, None))
     relaxed = Context(material, {"relaxation": {"values": values.values}}, engine, None)
     found = values.values | BulkModulusMaker(convergence=CONVERGENCE).compute(relaxed).values

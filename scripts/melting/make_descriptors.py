@@ -2,8 +2,7 @@
 
     python scripts/melting/make_descriptors.py [STRUCTURE_FOLDER] [--out DIR] [--workers N]
 
-The folder holds candidate polymorphs of the 248 compounds. It needs the gpaw extra for two
-metals. The run resumes from DIR.
+The folder holds candidate polymorphs of the 248 compounds. The run resumes from DIR.
 """
 
 import argparse
@@ -16,18 +15,16 @@ import numpy as np
 from thermaflow import api
 from thermaflow.formats.shipped import LABEL_TABLES, MELTING_CRYSTALS, MELTING_DESCRIPTORS
 from thermaflow.formats.training_tables import read_labels
-from thermaflow.workflow.learning.melting_model import DESCRIPTORS
+from thermaflow.workflow.learning.melting_model import DESCRIPTORS, ENGINE
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "melting" / "structures"
 PROPERTIES = ["bulk_modulus", "clamped_modulus", "cohesive_energy"]
-# Their neighbours lie at or beyond the potential's cutoff of 5 Å.
-BY_DFT = {"Rb": "bcc:Rb", "Cs": "bcc:Cs"}
 # Nitrides and group 14 elements with no label. The paper's C and BN are stiffer than anything
 # in its table, so they are the cubic forms.
 UNLABELLED = ["diamond:C", "zincblende:BN", "GaN", "Mg3N2", "Sr3N2", "Ge3N4"]
 SOURCE = (
     "Relaxed by thermaflow with {engine}, from crystals of the Materials Project "
-    "(Jain et al., APL Materials 1, 011002, 2013; CC BY 4.0). Rb and Cs: bcc, with {dft}."
+    "(Jain et al., APL Materials 1, 011002, 2013; CC BY 4.0)."
 )
 
 
@@ -39,25 +36,21 @@ def main() -> None:
     args = parser.parse_args()
 
     def compute(materials: list[str], **more: object) -> dict[str, dict]:
-        campaign = {"materials": materials, "properties": PROPERTIES}
+        campaign = {"materials": materials, "properties": PROPERTIES, "engine": ENGINE}
         rows = api.run(campaign | more, args.out, workers=args.workers, retry_failed=True).rows
         if failed := [f"{row['name']}: {row['reason']}" for row in rows if row["status"] != "ok"]:
             raise SystemExit("\n".join(failed))
         return {row["name"]: row for row in rows}
 
     formulas = [name for name, _ in read_labels(LABEL_TABLES["seko2014"], "melting_temperature")]
-    searched = [formula for formula in formulas if formula not in BY_DFT]
-    found = compute(searched, structure_search={"folder": str(args.structures)})
-    found |= compute(list(BY_DFT.values()), engine="gpaw")
+    found = compute(formulas, structure_search={"folder": str(args.structures)})
     rows = [found[formula] for formula in formulas]
-    write_crystals(rows, SOURCE.format(engine=label(rows[0]), dft=label(found["Cs"])))
+    write_crystals(rows, SOURCE.format(engine=label(rows[0])))
     write_descriptors(rows + list(compute(UNLABELLED).values()))
 
 
 def label(row: dict) -> str:
-    versions = row["properties"]["relaxation"]["versions"]
-    package = "sevenn" if "sevenn" in versions else "gpaw"
-    return f"{row['engine_label']} ({package} {versions[package]})"
+    return f"{row['engine_label']} ({row['functional']})"
 
 
 def polymorph(row: dict) -> str:

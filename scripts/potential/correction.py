@@ -9,7 +9,7 @@ from itertools import pairwise
 import ase.io
 import numpy as np
 from ase import Atoms
-from ase.data import chemical_symbols, covalent_radii
+from ase.data import covalent_radii
 from pymatgen.core import Element
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array

@@ -22,7 +22,7 @@ ELEMENTS = {
     "Cs": (6.16, 240, 12),
     "Rb": (5.67, 240, 12),
     "K": (5.28, 280, 12),
-    "Ba": (5.03, 260, 12),
+    "Ba": (5.03, 340, 16),
     "Mo": (3.16, 400, 14),
     "W": (3.18, 400, 14),
 }
@@ -38,7 +38,9 @@ ALSO_DISPLACED = ("Rb", "Cs")
 
 
 def computed(cell: Atoms, name: str, cutoff: float, divisions: int) -> Atoms:
-    engine = QuickGpawEngine(functional="PBE", cutoff=cutoff, kpoints=(divisions,) * 3, smearing=0.1)
+    engine = QuickGpawEngine(
+        functional="PBE", cutoff=cutoff, kpoints=(divisions,) * 3, smearing=0.1
+    )
     [found] = engine.evaluate([cell])
     cell.info = {"name": name, "engine": engine.label}
     cell.calc = SinglePointCalculator(

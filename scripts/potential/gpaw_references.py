@@ -16,7 +16,7 @@ from thermaflow.physics.elasticity import strained
 from thermaflow.physics.relaxation import Convergence
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 
-VOLUMES = 20
+VOLUMES = 16
 DFT = GpawEngine(
     functional="PBEsol",
     cutoff=800,
@@ -27,9 +27,8 @@ DFT = GpawEngine(
 # Not magnetic, and with the same valence electrons in GPAW as in the potentials' data.
 ELEMENTS = set(DFT.supported_elements()) - {*chemical_symbols[23:29], *chemical_symbols[58:71]}
 COMPOUNDS = [
-    *("zincblende:SiC", "zincblende:AlP", "rocksalt:MgO", "rocksalt:MgS", "rocksalt:NaCl"),
-    *("rocksalt:LiCl", "antifluorite:Li2O", "antifluorite:Li2S", "antifluorite:Na2S"),
-    "antifluorite:Mg2Si",
+    *("zincblende:SiC", "rocksalt:MgO", "rocksalt:MgS"),
+    *("antifluorite:Mg2Si", "antifluorite:Li2O", "rocksalt:LiCl"),
 ]
 
 

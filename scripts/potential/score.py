@@ -8,7 +8,6 @@ that may inform a choice, and also calibrates `kappa_interval`.
 
 import argparse
 import json
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +18,6 @@ from ase import Atoms
 from ase.build import bulk
 from phonopy import Phonopy
 from sources import (
-    DATA,
     HERE,
     WEIGHTS,
     WORK,
@@ -42,8 +40,6 @@ from thermaflow.physics.tdep.supercell import as_cell, choose_supercell
 ERRORS = WEIGHTS.parent / "typical_errors.json"
 THREE_PHONON = {"preset": "three_phonon", "temperatures": [300]}
 COVERAGE = 0.9
-NAMED = {"C": "mp-66", "BAs": "mp-10044", "GaSb": "mp-1156", "Ba": "mp-122"}
-NAMED |= {"Mo": "mp-129", "W": "mp-91"}
 ALKALI_METALS = ("Li", "Na", "K", "Rb", "Cs")
 
 
@@ -113,7 +109,9 @@ class Scorer:
         return {"kappa": scored | {"within_interval": covered, "median_interval_factor": factor}}
 
     def phonondb(self) -> dict[str, Any]:
-        cells = {each.info["name"]: each for each in read_zipped("dft_references/phonondb.extxyz.gz")}
+        cells = {
+            each.info["name"]: each for each in read_zipped("dft_references/phonondb.extxyz.gz")
+        }
         listed = table("dft_references/phonondb_kappa_300K.csv")
         rows = pd.concat(
             self.compute(
@@ -167,10 +165,17 @@ class Scorer:
     def volumes(self) -> dict[str, Any]:
         reference = pd.read_csv(HERE / "gpaw_references.csv", index_col="name")
         volumes, cohesion = (reference[each].dropna() for each in ("volume", "cohesive_energy"))
-        rows = self.compute({name: crystals()[name] for name in volumes.index}, "relaxation", "PBEsol")
+        rows = self.compute(
+            {name: crystals()[name] for name in volumes.index}, "relaxation", "PBEsol"
+        )
         bound = self.compute({name: name for name in cohesion.index}, "cohesive_energy", "PBE")
         cohesion.index = cohesion.index.str.split(":").str[1]
+        family = pd.read_csv(HERE.parent / "half_heusler" / "dft_volumes.csv", index_col="name")
+        ours = self.compute({n: f"half-heusler:{n}" for n in family.index}, "relaxation", "PBEsol")
         return {
+            "volume_half_heuslers": score(
+                ours["volume_per_atom"], family["volume_per_atom"], "GPAW, PBEsol"
+            ),
             "volume_per_atom": score(rows["volume_per_atom"], volumes, "GPAW, PBEsol"),
             "cohesive_energy": score(bound["cohesive_energy"], cohesion, "GPAW, PBE"),
         }

@@ -46,7 +46,9 @@ def read_pairs() -> tuple[list[Pair], list[Pair]]:
             counts = composition(pair[0].atoms)
             if len(counts) == 1 and counts[0][0] in DFT_ELEMENTS:
                 trusted = np.nan if counts[0][0] in ("Rb", "Cs") else 1
-                pair = [replace(c, forces=c.forces * trusted, stress=c.stress * np.nan) for c in pair]
+                pair = [
+                    replace(c, forces=c.forces * trusted, stress=c.stress * np.nan) for c in pair
+                ]
             split[len(counts) > 1 and zlib.crc32(repr(counts).encode()) % 100 == 0].append(pair)
     return split
 
@@ -113,13 +115,19 @@ class Trainer:
         self.typical_size = 0.0  # of a batch's gradient
         self.runs: list[dict[str, object]] = []
 
-    def step(self, batches: Sequence[Sequence[Pair]], rate: float, static: float, pool: Executor) -> None:
+    def step(
+        self, batches: Sequence[Sequence[Pair]], rate: float, static: float, pool: Executor
+    ) -> None:
         network = CompiledNetwork(self.arrays)
 
         def gradient(pairs: Sequence[Pair]) -> Arrays:
             def of_batch(found: list[Evaluation]) -> list[Slopes]:
                 answers = zip(found[::2], found[1::2], strict=True)
-                return [each for both in zip(answers, pairs, strict=True) for each in slopes(*both, static)]
+                return [
+                    each
+                    for both in zip(answers, pairs, strict=True)
+                    for each in slopes(*both, static)
+                ]
 
             graphs = [Graph.of(cell.atoms, network.radii) for pair in pairs for cell in pair]
             return loss_gradient(network, Graph.join(graphs), of_batch)

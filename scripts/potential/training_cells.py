@@ -22,6 +22,7 @@ from ase.geometry import minkowski_reduce
 from pymatgen.core import Element
 from sources import DATA, WORK, composition, held_out, training_crystals
 
+from thermaflow.engines.sevennet.potential import Potential
 from thermaflow.errors import ThermaflowError
 from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.elasticity import strained
@@ -29,7 +30,6 @@ from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.relaxation import Convergence, relax_together
 from thermaflow.potentials.nequix import nequix_arrays
 from thermaflow.potentials.network import CompiledNetwork
-from thermaflow.engines.sevennet.potential import Potential
 from thermaflow.records import Evaluation
 
 TEACHERS = ("nequix-oam-1-pft", "nequix-omat-1")

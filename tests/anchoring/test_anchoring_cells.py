@@ -79,3 +79,14 @@ def test_quick_gpaw_gives_the_forces_and_pressure_of_a_high_cutoff():
     [careful] = GpawEngine(cutoff=900, **shared).evaluate([cell])
     assert quick.forces == pytest.approx(careful.forces, abs=0.01)
     assert quick.stress == pytest.approx(careful.stress, abs=0.6 / 160.2)  # 4.6 GPa uncorrected
+
+
+@pytest.mark.parametrize("crystal", [bulk("Au"), bulk("W"), bulk("Mg"), bulk("Si")], ids=str)
+def test_rounding_does_not_change_the_cells(crystal):
+    rng = np.random.default_rng(0)
+    for number in range(3):
+        nudged = crystal.copy()
+        nudged.set_cell(crystal.cell * (1 + 1e-7) + rng.normal(0, 1e-12, (3, 3)), scale_atoms=True)
+        ours, theirs = (displaced_cell(each, number, atoms=8) for each in (crystal, nudged))
+        np.testing.assert_allclose(ours.cell, theirs.cell, atol=1e-4)
+        np.testing.assert_allclose(ours.positions, theirs.positions, atol=1e-4)

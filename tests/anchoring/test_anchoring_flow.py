@@ -11,7 +11,7 @@ from maggma.stores import MemoryStore
 
 from thermaflow import api
 from thermaflow.engines.calculator import EmtEngine
-from thermaflow.engines.embedded import SevenNetEngine
+from thermaflow.engines.potential import PotentialEngine
 from thermaflow.errors import InputError, UnconvergedError
 from thermaflow.physics.anchoring.cells import displaced_cell
 from thermaflow.physics.relaxation import Convergence
@@ -20,6 +20,7 @@ from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow
 
 SMALL = {"cell_atoms": 4, "max_cells": 3}
+PBE = {"functional": "PBE"}
 UNDISPLACED = 3  # EMT's gold is so much denser than PBE's that two do not bracket its volume
 
 
@@ -34,7 +35,12 @@ def run(campaign, store=None):
 
 def anchored(*materials, properties="relaxation", **settings):
     anchoring = {"dft": PretendDft(), **SMALL, **settings}
-    return {"materials": list(materials), "properties": properties, "anchoring": anchoring}
+    return {
+        "materials": [*materials],
+        "properties": properties,
+        "anchoring": anchoring,
+        "engine": PBE,
+    }
 
 
 @pytest.fixture
@@ -111,12 +117,12 @@ def test_too_few_cells_fail_with_the_reason(calls):
 
 
 def test_tuning_that_does_harm_is_refused(monkeypatch):
-    gold = SevenNetEngine().relax([bulk("Au")], "cell", Convergence())[0].atoms
+    gold = PotentialEngine(**PBE).relax([bulk("Au")], "cell", Convergence())[0].atoms
     last = displaced_cell(gold, 2, atoms=4).cell.angles()
 
     def calculate(engine, cells):
         # The held-back cell agrees with the untuned model; the others say twice its forces.
-        [found] = SevenNetEngine().calculate(cells)
+        [found] = PotentialEngine(**PBE).calculate(cells)
         held_back = cells[0].cell.angles() == pytest.approx(last)
         return [dataclasses.replace(found, forces=found.forces * (1.01 if held_back else 2))]
 
@@ -149,7 +155,11 @@ def test_an_interrupted_run_repeats_no_dft(calls):
         ({"anchoring": {"cells": 3}}, "unknown anchoring setting 'cells'"),
         ({"anchoring": {"max_cells": 2}}, "max_cells"),
         ({"anchoring": "gpaw"}, "true or a mapping"),
-        ({"anchoring": True, "engine": "emt"}, "tunes the sevennet engine"),
+        ({"anchoring": True, "engine": "emt"}, "tunes the engines sevennet and nequix"),
+        (
+            {"anchoring": {"dft": "gpaw"}, "engine": {"functional": "PBEsol"}},
+            "functional is PBEsol",
+        ),
         ({"anchoring": {"dft": "emt"}, "materials": ["diamond:Si"]}, "Si: .*does not support Si"),
         ({"anchoring": {"scope": "family"}, "materials": ["NaCl"]}, "NaCl is a bare formula"),
     ],

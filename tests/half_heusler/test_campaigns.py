@@ -54,7 +54,7 @@ def test_unstable_compounds_are_excluded_with_their_reason(tmp_path):
     step = DISCOVERY | {"predictors": ["tier1"], "start": 3, "budget": 4}
     names = ["TiNiSn", "ZrNiSn", "HfNiSn", "TiCoSb", "ZrCoSb", "NiTiSn", "NiZrSn", "CoTiSb"]
     campaign = {"half_heuslers": {"names": names}, "properties": ["elasticity", "bulk_modulus"]}
-    engine = {"name": "sevennet", "half_heusler_model": False}
+    engine = {"name": "sevennet", "model": "7net-l3i5"}
     run = tf.run(campaign | {"engine": engine, "learning": [step]}, tmp_path, workers=1)
     unstable = {row["name"] for row in run.rows if row["status"] == "unstable"}
     [found] = run.learning
@@ -67,7 +67,6 @@ def test_the_4c_site_is_chosen_by_energy(tmp_path):
     candidates = {"names": ["NiSnZr", "TiSbCo", "KBaBi"], "site": "energy"}
     run = tf.run({"half_heuslers": candidates, "properties": ["relaxation"]}, tmp_path, workers=1)
     assert [site_name(row) for row in run.rows] == ["ZrNiSn", "TiCoSb", "KBiBa"]
-    assert {row["fidelity"] for row in run.rows} == {"anchored"}
 
 
 def test_forests_predict_the_unlabelled_and_say_what_to_add(tmp_path, truth):

@@ -22,17 +22,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--engine",
         metavar="NAME",
-        help="sevennet (default), emt, gpaw, vasp, or the import path of an ASE calculator",
+        help="sevennet (default), nequix, emt, gpaw, vasp, or the import path of an ASE calculator",
+    )
+    parser.add_argument("--functional", metavar="NAME", help="PBEsol or PBE")
+    parser.add_argument(
+        "--preset", metavar="NAME", help="of the conductivity: default, three_phonon or paper"
+    )
+    parser.add_argument(
+        "--temperature", type=float, nargs="+", metavar="T", help="of the conductivity, in K"
     )
     add_run_options(parser)
     add_dry_run(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    engine = {"name": args.engine, "functional": args.functional}
+    conductivity = {"preset": args.preset, "temperatures": args.temperature}
+    engine, conductivity = (
+        {name: value for name, value in each.items() if value is not None}
+        for each in (engine, conductivity)
+    )
     campaign = {
         "name": "compute",
         "materials": args.inputs,
-        "engine": args.engine,
+        "engine": engine or None,
         "properties": args.properties,
+        "settings": {"conductivity": conductivity} if conductivity else {},
     }
     return run_campaign(campaign, args)

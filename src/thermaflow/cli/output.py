@@ -86,6 +86,8 @@ def _cell(value: Any) -> str:
         return "-"
     if isinstance(value, float):
         return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if isinstance(value, list) and all(isinstance(item, list) for item in value):
+        return " / ".join("–".join(_cell(float(f"{end:.2g}")) for end in span) for span in value)
     if isinstance(value, list):
         return " / ".join(_cell(item) for item in value)
     return printable(str(value))

@@ -37,13 +37,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def run_melting(args: argparse.Namespace) -> int:
-    from thermaflow.workflow.learning.melting_model import MeltingModel, training_row
+    from thermaflow.workflow.learning.melting_model import ENGINE, MeltingModel, training_row
 
     model = MeltingModel(args.level)
     # The descriptors of the training compounds are shipped, so those formulas need no engine.
     shipped = {text: training_row(text) for text in args.inputs if not Path(text).exists()}
     known = {text: {**row, "name": text} for text, row in shipped.items() if row}
-    rows = model.predict(_rows(known, {"properties": ["bulk_modulus", "cohesive_energy"]}, args))
+    campaign = {"properties": ["bulk_modulus", "cohesive_energy"], "engine": ENGINE}
+    rows = model.predict(_rows(known, campaign, args))
     if args.json:
         print_json(rows)
     else:
@@ -69,8 +70,8 @@ def run_conductivity(args: argparse.Namespace) -> int:
 def _rows(
     known: dict[str, dict[str, Any]], campaign: dict[str, Any], args: argparse.Namespace
 ) -> list[dict[str, Any]]:
-    """The inputs' rows, in order. Any that is not `known` is computed with the default engine
-    and settings, which are what the shipped models were trained on."""
+    """The inputs' rows, in order. Any that is not `known` is computed as the shipped
+    model's training rows were."""
     rows = list(known.values())
     if others := [text for text in args.inputs if text not in known]:
         rows += run_with_progress({"name": "predict", "materials": others, **campaign}, args).rows

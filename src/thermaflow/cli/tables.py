@@ -17,12 +17,20 @@ def print_rows(rows: Sequence[dict[str, Any]]) -> None:
     print_table(list(columns.values()), ([row.get(field) for field in columns] for row in rows))
 
     notes = [f"Engine: {', '.join(engines)}."]
+    notes += sorted({_functionals(row) for row in rows} - {""})
     notes += sorted({note for row in rows if (note := row.get("fidelity_note"))})
     notes += sorted({_typical_errors(row, columns) for row in rows} - {""})
     references = {row.get("cohesive_energy_reference") for row in rows} - {None}
     notes += [f"Atoms for E_coh: {reference}." for reference in sorted(references)]  # type: ignore[type-var]
     notes += [f"{row['name']} ({row['status']}) {row['reason']}" for row in rows if row["reason"]]
     print("", *map(printable, notes), sep="\n")
+
+
+def _functionals(row: dict[str, Any]) -> str:
+    main, energies = row.get("functional"), row.get("energy_functional")
+    if main == energies or not (main and energies) or "cohesive_energy" not in row:
+        return ""
+    return f"E_coh is of {energies}, and the rest of {main}."
 
 
 def _typical_errors(row: dict[str, Any], columns: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ materials:
   - rocksalt:MgO
   - rocksalt:CaO
 
-# sevennet is the embedded potential. Others: gpaw, vasp, or the import path of an ASE calculator.
+# sevennet is the embedded potential. Others: nequix, gpaw, vasp, or the import path of an ASE calculator.
 engine: sevennet
 
 # Add conductivity for TDEP phonons and κ(T), at some seconds a material.

@@ -13,8 +13,8 @@ from ase.data import chemical_symbols
 from sevenn import _keys as keys
 from sevenn.checkpoint import SevenNetCheckpoint
 
-from thermaflow.potentials.graph import Graph
 from thermaflow.errors import InputError
+from thermaflow.potentials.graph import Graph
 
 # sevenn's checkpoints hold NumPy values, saved under the module names of NumPy 1 or 2.
 _NUMPY_GLOBALS: list[Any] = [

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from thermaflow.engines.accuracy import kappa_interval
 from thermaflow.material import Material
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
 from thermaflow.physics.tdep.settings import PRESETS, SamplingSettings
@@ -42,6 +43,8 @@ class ConductivityMaker(PropertyMaker):
         "temperatures": "K",
         "kappa": "W/(m K)",
         "kappa_error": "W/(m K)",
+        "kappa_interval": "W/(m K)",
+        "kappa_particle": "W/(m K)",
         "kappa_single_mode": "W/(m K)",
         "kappa_coherent": "W/(m K)",
         "kappa_tensor": "W/(m K)",
@@ -51,7 +54,7 @@ class ConductivityMaker(PropertyMaker):
     columns: ClassVar[dict[str, str]] = {
         "temperatures": "T (K)",
         "kappa": "κ (W/(m K))",
-        "kappa_error": "± (95%)",
+        "kappa_interval": "90% interval",
     }
 
     def __post_init__(self) -> None:
@@ -98,5 +101,7 @@ class ConductivityMaker(PropertyMaker):
         fitted = context.inputs["force_constants"]
         constants = unpack(context.arrays("force_constants")).constants
         found = solve_conductivity(constants, SolverSettings(**self.settings()))
-        values = summarise(found, fitted["details"]["configuration_error"])
-        return Result(values | fitted["values"], arrays=found.report())
+        values = summarise(found, fitted["details"]["configuration_error"]) | fitted["values"]
+        engine, elements = self.engine, context.material.elements
+        values |= kappa_interval(values, elements, engine.scored_as, engine.fidelity == "dft")
+        return Result(values, arrays=found.report())

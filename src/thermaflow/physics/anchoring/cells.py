@@ -14,6 +14,8 @@ DISPLACEMENT = 0.028  # per component, over the bond length: a little above that
 STRAIN = 0.01  # per component
 _SHAPES = 3
 _LONGEST_BOND = 6.0  # Å
+# A slight strain of no symmetry, or rounding would choose among lattice vectors of equal length.
+_TIE_BREAKER = np.eye(3) + 1e-5 * np.sqrt([[2, 3, 5], [3, 7, 11], [5, 11, 13]])
 
 
 def superlattices(lattice: np.ndarray, size: int) -> list[np.ndarray]:
@@ -25,8 +27,8 @@ def superlattices(lattice: np.ndarray, size: int) -> list[np.ndarray]:
         f = size // (a * c)
         for b, d, e in np.ndindex(c, f, f):
             hermite = np.array([[a, b, d], [0, c, e], [0, 0, f]])
-            reduced, change = minkowski_reduce(hermite @ lattice)
-            lengths = np.sort(np.linalg.norm(reduced, axis=1))
+            change = minkowski_reduce(hermite @ lattice @ _TIE_BREAKER)[1]
+            lengths = np.sort(np.linalg.norm(change @ hermite @ lattice, axis=1))
             shapes.setdefault(
                 tuple((lengths / lengths.prod() ** (1 / 3)).round(3)), change @ hermite
             )

@@ -31,7 +31,7 @@ PUBLISHED = f"published_{TARGET}"
 CALCULATED = f"computed_{TARGET}"
 COMPUTED = (*ELASTIC, "density")
 # The solver's other outputs would be taken for parts of the prediction.
-_SOLVED = ("kappa_single_mode", "kappa_coherent", "kappa_tensor", "kappa_error", "kappa_typical")
+_SOLVED = "kappa_"
 
 Row = dict[str, Any]
 

@@ -20,6 +20,7 @@ from thermaflow.learning.study import predict_rows
 
 TARGET = "melting_temperature"
 BEST_PREDICTORS = "melting"
+ENGINE = {"functional": "PBE"}  # the default potential, with the paper's functional
 DESCRIPTORS = (*COMPUTED, "clamped_modulus")
 
 Row = dict[str, Any]
@@ -82,7 +83,7 @@ class MeltingModel:
         self.elements = {e for s in self.data.samples for e, _ in atomic_fractions(s.name)}
 
     def predict(self, rows: Sequence[Row]) -> list[Row]:
-        """Add the prediction to result rows of the default engine; null where there is none."""
+        """Add the prediction to result rows of ENGINE; null where there is none."""
         empty = dict.fromkeys([TARGET, f"{TARGET}_interval", "extrapolation", f"measured_{TARGET}"])
         results: list[Row] = [empty | row for row in rows]
         names = self.data.predictors

@@ -13,12 +13,12 @@ from ase.data import chemical_symbols
 from sevenn.model_build import build_E3_equivariant_model
 from sevenn.util import load_checkpoint, pretrained_name_to_path
 
-from thermaflow.engines.sevennet.array_cache import keep_arrays, read_arrays
-from thermaflow.potentials.network import CompiledNetwork
+from thermaflow.engines.potential import PotentialEngine
 from thermaflow.engines.sevennet.potential import Potential, load_potential
-from thermaflow.engines.sevennet.stock import StockNetwork
-from thermaflow.engines.sevennet.weights import BUNDLED_MODELS, supported_elements, weights_digest
+from thermaflow.engines.weights import Checkpoint
 from thermaflow.errors import InputError
+from thermaflow.potentials.network import CompiledNetwork
+from thermaflow.potentials.sevenn_network import SevennNetwork
 
 
 @pytest.fixture
@@ -28,29 +28,28 @@ def cell():
     return cell
 
 
-@pytest.mark.parametrize("name", BUNDLED_MODELS)
+@pytest.mark.parametrize("name", ["7net-l3i5", "7net-0"])
 def test_quick_facts_agree_with_sevenn(name, stock_model):
-    assert supported_elements(name) == {chemical_symbols[z] for z in stock_model(name).type_map}
+    assert Checkpoint(name).elements == {chemical_symbols[z] for z in stock_model(name).type_map}
     content = Path(pretrained_name_to_path(name)).read_bytes()
-    assert weights_digest(name) == hashlib.sha256(content).hexdigest()
+    assert Checkpoint(name).digest == hashlib.sha256(content).hexdigest()
 
 
-def test_a_later_process_needs_neither_torch_nor_compilation(potential, cell):
-    potential.evaluate([cell])
-    script = """
+@pytest.mark.parametrize("model", ["thermaflow-1", "7net-l3i5"])
+def test_a_later_process_needs_neither_torch_nor_compilation(model, cell):
+    load_potential(model).evaluate([cell])
+    script = f"""
 import sys
 from ase.build import bulk
-from thermaflow.engines.sevennet import weights
-weights.supported_elements(), weights.weights_digest()
+from thermaflow.engines.potential import PotentialEngine
+engine = PotentialEngine("{model}")
+engine.supported_elements(), engine.id, engine.check_installed()
 assert "numba" not in sys.modules
 from thermaflow.potentials.kernels import convolution
-from thermaflow.engines.sevennet.potential import load_potential
-load_potential().evaluate([bulk("Si")])
-assert not {"torch", "sevenn"} & set(sys.modules)
+engine.evaluate([bulk("Si")])
+assert not {{"torch", "sevenn", "e3nn"}} & set(sys.modules)
 assert convolution._scatter.stats.cache_hits
 """
-    if read_arrays(weights_digest()) is None:
-        pytest.skip("the user's cache folder is not writable")
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
@@ -65,7 +64,7 @@ assert _allowed_threads() == torch.get_num_threads() == 1
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | generous)
 
 
-def test_tuned_weights_take_the_fast_path(potential, stock_model, assert_matches_sevenn, cell):
+def test_tuned_weights_take_the_fast_path(stock_model, assert_matches_sevenn, cell):
     tuned = deepcopy(stock_model("7net-l3i5"))
     rng = np.random.default_rng(0)
     weights = {
@@ -77,7 +76,9 @@ def test_tuned_weights_take_the_fast_path(potential, stock_model, assert_matches
     assert isinstance(fast.network, CompiledNetwork)
     (found,) = fast.evaluate([cell])
     assert_matches_sevenn(found, tuned)
-    assert np.abs(found.forces - potential.evaluate([cell])[0].forces).max() > 0.01
+    assert (
+        np.abs(found.forces - load_potential("7net-l3i5").evaluate([cell])[0].forces).max() > 0.01
+    )
     with pytest.raises(InputError, match="no_such_layer"):
         Potential.from_state_dict({"no_such_layer": np.zeros(3)}, "7net-0")
 
@@ -86,8 +87,8 @@ def test_tuned_weights_take_the_fast_path(potential, stock_model, assert_matches
     ("changes", "kind"),
     [
         ({"irreps_manual": ["32x0e", "64x0e+32x1e", "32x0e"], "lmax": 1}, CompiledNetwork),
-        ({"irreps_manual": False, "channel": 32, "lmax": 1, "is_parity": True}, StockNetwork),
-        ({"irreps_manual": False, "channel": 8, "lmax": 1}, StockNetwork),
+        ({"irreps_manual": False, "channel": 32, "lmax": 1, "is_parity": True}, SevennNetwork),
+        ({"irreps_manual": False, "channel": 8, "lmax": 1}, SevennNetwork),
     ],
 )
 def test_checkpoints_of_other_architectures(
@@ -104,7 +105,8 @@ def test_checkpoints_of_other_architectures(
         loaded = load_potential(str(path))
         assert isinstance(loaded.network, kind)
         assert_matches_sevenn(loaded.evaluate([cell])[0], model)
-    assert supported_elements(str(path)) == supported_elements("7net-0")
+    assert PotentialEngine(str(path)).supported_elements() == Checkpoint("7net-0").elements
+    assert PotentialEngine(str(path)).accuracy()["functional"] is None
 
 
 class MakesFolder:
@@ -117,7 +119,9 @@ class MakesFolder:
 
 def test_bad_checkpoints_are_refused(tmp_path):
     path = tmp_path / "model.pth"
-    with pytest.raises(InputError, match="neither a checkpoint file nor one of 7net-l3i5"):
+    with pytest.raises(
+        InputError, match="neither a SevenNet checkpoint file nor one of .*7net-l3i5"
+    ):
         load_potential(str(path))
     torch.save({"weights": torch.ones(3)}, path)
     with pytest.raises(InputError, match="not a SevenNet checkpoint"):
@@ -134,11 +138,10 @@ def test_bad_checkpoints_are_refused(tmp_path):
 
 def test_a_damaged_or_unwritable_cache_is_passed_over(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    keep_arrays("digest", {"values": np.arange(3)})
-    assert read_arrays("digest")["values"].tolist() == [0, 1, 2]
+    weights = Checkpoint("7net-0")
+    expected = weights.arrays()["readout"]
     (kept,) = (tmp_path / "thermaflow").iterdir()
     kept.write_bytes(kept.read_bytes()[:100])
-    assert read_arrays("digest") is None
+    np.testing.assert_array_equal(weights.arrays()["readout"], expected)
     monkeypatch.setenv("XDG_CACHE_HOME", str(kept))  # a file, so no folder can be made in it
-    keep_arrays("digest", {"values": np.arange(3)})
-    assert read_arrays("digest") is None
+    np.testing.assert_array_equal(weights.arrays()["readout"], expected)

@@ -9,14 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from thermaflow.engines.sevennet import network
-from thermaflow.engines.sevennet import potential as potential_module
 from thermaflow.engines.sevennet.calculator import sevennet_calculator
-from thermaflow.engines.sevennet.potential import Potential, load_potential
-from thermaflow.engines.sevennet.stock import StockNetwork
-from thermaflow.engines.sevennet.weights import BUNDLED_MODELS, supported_elements
+from thermaflow.engines.sevennet.potential import load_potential
 from thermaflow.errors import CalculationError, InputError
+from thermaflow.potentials import network
 
+BUNDLED_MODELS = ["7net-l3i5", "7net-0"]
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -25,7 +23,7 @@ def random_cell(seed):
     rng = np.random.default_rng(seed)
     count = rng.integers(1, 6)
     while True:
-        cell = Atoms(rng.choice(sorted(supported_elements()), count), pbc=True)
+        cell = Atoms(rng.choice(sorted(load_potential().elements), count), pbc=True)
         cell.cell = (np.eye(3) + rng.normal(0, 0.2, (3, 3))) * np.cbrt(count * rng.uniform(10, 40))
         cell.set_scaled_positions(rng.uniform(-2, 3, (count, 3)))
         if not len(neighbor_list("i", cell, 0.6 * covalent_radii[cell.numbers])):
@@ -73,8 +71,8 @@ def test_dimers_match_sevenn_from_short_bonds_to_the_cutoff(
     ],
     ids=["boxed atom", "free atom", "tiny", "molecule", "slab", "several blocks"],
 )
-def test_unusual_cells_match_sevenn(cell, potential, stock_model, assert_matches_sevenn):
-    (found,) = potential.evaluate([cell])
+def test_unusual_cells_match_sevenn(cell, stock_model, assert_matches_sevenn):
+    (found,) = load_potential("7net-l3i5").evaluate([cell])
     assert found.atoms is cell
     assert np.isfinite(found.stress).all()
     assert_matches_sevenn(found, stock_model("7net-l3i5"))
@@ -83,7 +81,7 @@ def test_unusual_cells_match_sevenn(cell, potential, stock_model, assert_matches
 @given(seed=seeds, shear=st.integers(-60, 60), handedness=st.sampled_from([1, -1]))
 def test_another_basis_and_orientation_give_the_same_crystal(potential, seed, shear, handedness):
     cell = random_cell(seed)
-    turn = Rotation.random(rng=seed).as_matrix()
+    turn = handedness * Rotation.random(rng=seed).as_matrix()  # mirror images too
     basis = np.array([[1, shear, 0], [0, 1, shear], [0, 0, handedness]]) @ cell.cell.array
     other = Atoms(cell.numbers, cell.positions @ turn, cell=basis @ turn, pbc=True)
     first, second = potential.evaluate([cell, other])
@@ -109,7 +107,7 @@ def test_batches_and_threads_change_nothing(potential, monkeypatch):
 def test_calculator_gives_the_energys_derivatives():
     cell = rattled(bulk("GaAs", "zincblende", a=5.5))
     cell.calc = sevennet_calculator()
-    assert cell.calc is sevennet_calculator("7net-l3i5")
+    assert cell.calc is sevennet_calculator("thermaflow-1", "PBEsol")
     np.testing.assert_allclose(cell.get_forces(), calculate_numerical_forces(cell, 5e-3), atol=1e-3)
     np.testing.assert_allclose(cell.get_stress(), calculate_numerical_stress(cell, 2e-3), atol=3e-5)
 
@@ -131,21 +129,15 @@ def test_stress_is_smooth_enough_for_finite_differences(potential):
     assert np.abs(residuals).max() < 1e-6  # eV/Å³, or 0.16 MPa
 
 
-def test_gpu_path_on_the_cpu_device(potential, stock_model, monkeypatch):
-    monkeypatch.setattr(potential_module, "_gpu_device", lambda: "cpu")
-    monkeypatch.setattr(potential_module, "_GPU_ATOMS", 4)
-    with_gpu = Potential(potential.network, lambda: stock_model("7net-l3i5"))
-    calls = []
-    call = StockNetwork.__call__
-    monkeypatch.setattr(StockNetwork, "__call__", lambda *both: calls.append(1) or call(*both))
-    with_gpu.evaluate([bulk("Si")])
-    assert not calls
-    for cells in [rattled(bulk("Si")), Atoms("Fe"), rattled(bulk("Mg"))], [Atoms("Fe")] * 4:
-        for pair in zip(with_gpu.evaluate(cells), potential.evaluate(cells), strict=True):
-            assert_same(*pair)
-    assert len(calls) == 2
-    with_gpu.evaluate([bulk("Si").repeat(3)])  # more edges than the device's memory allows
-    assert len(calls) == 2
+@pytest.mark.parametrize("pair", ["O2", "NaCl", "Cs2"])
+def test_a_pair_fades_out_smoothly_at_its_own_reach(potential, pair):
+    reach = potential.network.radii[Atoms(pair).numbers].sum()
+    dimers = [Atoms(pair, [(0, 0, 0), (0, 0, reach + gap)]) for gap in (-1, -0.003, 0.003)]
+    near, edge, beyond = potential.evaluate(dimers)
+    assert np.abs(near.forces).max() > 1e-3
+    assert edge.energy == pytest.approx(beyond.energy, abs=1e-5)
+    assert np.abs(edge.forces).max() < 1e-4
+    assert not beyond.forces.any()
 
 
 @pytest.mark.parametrize(
