@@ -3,7 +3,7 @@ host: localhost
 port: 27017
 name: fireworks
 # username: NAME
-# password: PASSWORD
+# password: 'PASSWORD'
 # authsource: admin
 mongoclient_kwargs:
   serverSelectionTimeoutMS: 10000 # how long a worker waits for a server that is down

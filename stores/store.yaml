@@ -8,7 +8,7 @@ JOB_STORE:
     database: thermaflow
     collection_name: jobs
     # username: NAME
-    # password: PASSWORD
+    # password: 'PASSWORD'
     # auth_source: admin
   additional_stores:
     data: # large arrays
@@ -19,5 +19,5 @@ JOB_STORE:
       collection_name: blobs
       compression: true
       # username: NAME
-      # password: PASSWORD
+      # password: 'PASSWORD'
       # auth_source: admin

@@ -16,6 +16,7 @@ from thermaflow.storage.config import (
     remember_store,
     store_errors,
 )
+from thermaflow.storage.paths import as_path, path_errors
 from thermaflow.storage.results import ResultStore
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow, build_stages
@@ -40,6 +41,7 @@ class Run:
     lost: list[LostJob]
 
 
+@path_errors()
 def run(
     campaign: CampaignLike,
     out: str | Path | None = None,
@@ -84,6 +86,7 @@ def run(
     return Run(campaign, results, rows, [each for each in learned if each], ended, lost)
 
 
+@path_errors()
 def dry_run(
     campaign: CampaignLike,
     out: str | Path | None = None,
@@ -99,6 +102,7 @@ def dry_run(
     return preview(campaign, flow, core_count(workers))
 
 
+@path_errors()
 def submit(
     campaign: CampaignLike,
     launchpad: Any,
@@ -136,7 +140,7 @@ def _as_campaign(campaign: CampaignLike, reader: StructureReader) -> Campaign:
         return campaign
     if isinstance(campaign, Mapping):
         return Campaign.from_dict(campaign, reader=reader)
-    return Campaign.from_file(campaign, reader)
+    return Campaign.from_file(as_path(campaign), reader)
 
 
 def _folder(campaign: CampaignLike, out: str | Path | None) -> Path:
@@ -144,7 +148,7 @@ def _folder(campaign: CampaignLike, out: str | Path | None) -> Path:
         name = Path(campaign).stem
     else:
         name = campaign.name if isinstance(campaign, Campaign) else campaign.get("name", "campaign")
-    folder = Path(out or f"{Path(str(name)).name}.thermaflow")
+    folder = as_path(out or f"{Path(str(name)).name}.thermaflow")
     if folder.is_file():
         raise InputError(f"{folder} is a file, and results need a folder")
     return folder

@@ -4,10 +4,13 @@ import argparse
 import importlib
 import os
 import sys
+import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from thermaflow.errors import InputError, ThermaflowError
+from thermaflow.storage.paths import path_errors
 
 # Each name is a module of this package with `configure(parser)` and `run(args) -> int`.
 # Only the chosen one is imported, which keeps `--help` instant.
@@ -45,13 +48,31 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _jobflow_settings_errors() -> Iterator[None]:
+    """Importing jobflow reads the user's file for it, and its errors quote that file's password."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        importing = any(frame.f_globals.get("__name__") == "jobflow" for frame, _ in frames)
+        if not importing or isinstance(error, ImportError):
+            raise
+        file = os.environ.get("JOBFLOW_CONFIG_FILE", "~/.jobflow.yaml")
+        raise InputError(
+            f"jobflow cannot read its settings in {file}. Check the file against "
+            "stores/store.yaml, and put the password in quotes"
+        ) from None
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     args = build_parser(words[0] if words else None).parse_args(words)
     try:
-        return args.run(args)
+        with path_errors(), _jobflow_settings_errors():
+            return args.run(args)
     except ThermaflowError as error:
         print(f"thermaflow: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

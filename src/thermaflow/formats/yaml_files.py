@@ -1,16 +1,20 @@
 """Campaign, store and launchpad files."""
 
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.constructor import ConstructorError, DuplicateKeyError
 
 from thermaflow.errors import InputError
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with every alias written out
+
+_QUOTE = "Put it in quotes if it is text"
 
 
 def read_yaml(path: Path) -> Any:
@@ -21,17 +25,33 @@ def read_yaml(path: Path) -> Any:
         if len(content) > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit")
         _check_size(path, content)
-        return YAML(typ="safe", pure=True).load(content)
+        with warnings.catch_warnings(action="ignore"):  # they quote lines too
+            return YAML(typ="safe", pure=True).load(content)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except YAMLError as error:
-        # The parser's own message quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it is not text in UTF-8 or UTF-16"
-        if isinstance(error, DuplicateKeyError):
-            problem = problem.partition(" with value")[0]
         where = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path}{where}: not valid YAML: {problem}") from None
+        raise InputError(f"{path}{where}: not valid YAML: {_problem(error)}") from None
+    except (ValueError, KeyError, TypeError):  # from building a value, such as the date 2020-13-45
+        raise InputError(
+            f"{path}: not valid YAML: a value only looks like a date, a number or a tag. {_QUOTE}"
+        ) from None
+
+
+def _problem(error: YAMLError) -> str:
+    """The parser's complaint without what it quotes from the file, which may be a password."""
+    problem = getattr(error, "problem", None) or "it is not text in UTF-8 or UTF-16"
+    if isinstance(error, DuplicateKeyError):
+        return problem.partition(" with value")[0]
+    if problem.startswith(r"found character '\t'"):
+        return "a tab stands where YAML needs spaces"
+    if isinstance(error, ConstructorError) or problem.startswith(("found char", "found undefined")):
+        return f"a value starts with a sign that YAML reserves, such as * ! % @ or {{. {_QUOTE}"
+    own_words = re.findall(r"""^(?:expected '.'(?: or '.')?|[^'"])*""", problem)[0]
+    return re.split(",? but ", own_words)[0].strip()
 
 
 def _check_size(path: Path, content: bytes) -> None:

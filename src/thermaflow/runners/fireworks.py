@@ -15,6 +15,8 @@ from thermaflow.errors import InputError
 from thermaflow.formats.yaml_files import read_yaml
 from thermaflow.runners.firetasks import NOT_STARTED, TAG, EndStage, StartStage, adopt, start_stage
 from thermaflow.storage.config import CONNECT_SECONDS, is_shared, store_errors
+from thermaflow.storage.logins import check_login
+from thermaflow.storage.paths import as_path
 from thermaflow.storage.results import ResultStore
 
 _LAUNCHPAD = "launchpad's MongoDB database"
@@ -37,7 +39,7 @@ class Submission:
                 "FireWorks workers need a store that they all reach. Give a MongoDB store file, "
                 "such as stores/store.yaml; `thermaflow copy` brings local results over"
             )
-        self.launchpad = launchpad if isinstance(launchpad, LaunchPad) else _load(Path(launchpad))
+        self.launchpad = launchpad if isinstance(launchpad, LaunchPad) else _load(launchpad)
         self.name = name
         self.tag: dict[str, Any] = {"campaign": campaign_key, "store_id": store.identity()}
         with store_errors(_LAUNCHPAD):
@@ -110,12 +112,14 @@ def _gated(workflow: Workflow, tag: dict[str, Any]) -> Workflow:
     return _HeldWorkflow([start, *workflow.fws, end], links, name=workflow.name)
 
 
-def _load(path: Path) -> LaunchPad:
+def _load(file: str | Path) -> LaunchPad:
+    path = as_path(file)
     content = read_yaml(path)
     if not isinstance(content, Mapping) or "host" not in content:
         raise InputError(
             f"{path} is not a launchpad file: it has no host. See stores/launchpad.yaml"
         )
+    check_login(content["host"], content.get("username"), content.get("password"), str(path))
     try:
         # FireWorks logs to standard output, which is for results.
         return LaunchPad.from_dict({**content, "strm_lvl": "ERROR"})

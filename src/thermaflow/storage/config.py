@@ -1,5 +1,7 @@
 """Open the store that a user names: a run folder, a store file, or an embedded database."""
 
+import difflib
+import inspect
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -15,6 +17,8 @@ from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailu
 
 from thermaflow.errors import InputError, ThermaflowError
 from thermaflow.formats.yaml_files import read_yaml
+from thermaflow.storage.logins import check_login, server_name
+from thermaflow.storage.paths import as_path, path_errors
 from thermaflow.storage.results import ResultStore
 from thermaflow.storage.sqlite import SQLiteStore
 
@@ -37,9 +41,10 @@ def as_store(store: StoreLike, create: bool = True) -> ResultStore:
     return connect(store, create) if isinstance(store, JobStore) else open_store(store, create)
 
 
+@path_errors()
 def open_store(location: str | Path, create: bool = True) -> ResultStore:
     """Connect to a run folder, a jobflow store file (YAML or JSON) or a `.sqlite` file."""
-    path = Path(location).expanduser()
+    path = as_path(location)
     if (path / POINTER_NAME).is_file():
         path = Path((path / POINTER_NAME).read_text("utf-8").strip())
     if path.suffix.lower() in (".yaml", ".yml", ".json") and not path.is_dir():
@@ -56,8 +61,14 @@ def open_store(location: str | Path, create: bool = True) -> ResultStore:
 def connect(job_store: JobStore, write: bool = True) -> ResultStore:
     """Connect, or fail within seconds and say what to fix."""
     jobs = job_store.docs_store
+    for each in (jobs, *job_store.additional_stores.values()):
+        if hasattr(each, "password"):
+            _check_login(vars(each), "the store")
     with store_errors(jobs):
-        store = ResultStore.of(job_store)
+        try:
+            store = ResultStore.of(job_store)
+        except (ValueError, TypeError):  # pymongo's, for a port or an option that it cannot read
+            raise ConfigurationError from None
         with timeout(CONNECT_SECONDS):
             store.check_format()
         if write:
@@ -84,8 +95,8 @@ def describe(jobs: Store) -> str:
         return jobs.path
     if not is_shared(jobs):
         return type(jobs).__name__
-    address = re.split("[/?]", jobs.uri.split("://")[-1].split("@")[-1])[0] if jobs.uri else None
-    return f"MongoDB database {jobs.database} at {address or f'{jobs.host}:{jobs.port}'}"
+    server = server_name(jobs.uri) if jobs.uri else server_name(jobs.host, jobs.port)
+    return f"MongoDB database {jobs.database} at {server}" if server else "MongoDB database"
 
 
 @contextmanager
@@ -99,7 +110,10 @@ def store_errors(jobs: Store | str) -> Iterator[None]:
             f"cannot reach the {where}. Check that the server is running, and its host and port"
         ) from None
     except ConfigurationError:
-        raise InputError(f"the connection settings of the {where} are not valid") from None
+        raise InputError(
+            f"the connection settings of the {where} are not valid. Check the port, the options, "
+            "and that a password is in quotes or, in a URI, percent-encoded"
+        ) from None
     except PyMongoError as error:
         if isinstance(error, OperationFailure) and error.code in _AUTHENTICATION_CODES:
             raise ThermaflowError(
@@ -120,11 +134,14 @@ def _from_file(path: Path) -> JobStore:
     try:
         for each in (spec["docs_store"], *additional.values()):
             _anchor_path(each, path.parent)
+            _check_login(each, str(path))
         job_store = JobStore.from_dict_spec({**spec, "additional_stores": additional})
+    except InputError:
+        raise
     except KeyError as error:
         raise InputError(f"{path}: a store's type is missing or unknown ({error})") from None
     except (TypeError, AttributeError) as error:
-        raise InputError(f"{path}: a store's settings are wrong ({error})") from None
+        raise InputError(f"{path}: a store's settings are wrong ({_mistake(error)})") from None
     except (ValueError, PyMongoError):  # their messages may quote the address with its password
         raise InputError(f"{path}: a store's database or uri is missing or not valid") from None
     jobs = job_store.docs_store
@@ -133,6 +150,20 @@ def _from_file(path: Path) -> JobStore:
             f"{path}: a {type(jobs).__name__} can lose results. Use MongoStore or SQLiteStore"
         )
     return job_store
+
+
+def _check_login(settings: Mapping[str, Any], where: str) -> None:
+    address = settings.get("uri") or settings.get("host")
+    check_login(address, settings.get("username"), settings.get("password"), where)
+
+
+def _mistake(error: Exception) -> str:
+    """An unknown key is not repeated: `{password:secret}`, with no space, is one."""
+    if (unknown := re.search("unexpected keyword argument (.*)", str(error), re.DOTALL)) is None:
+        return str(error)
+    known = [*inspect.signature(MongoStore).parameters, "path", "compression"]
+    near = difflib.get_close_matches(unknown[1], known, n=1, cutoff=0.5)
+    return f"one is unknown; did you mean {near[0]!r}?" if near else "one is unknown"
 
 
 def _anchor_path(spec: dict[str, Any], folder: Path) -> None:
