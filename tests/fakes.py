@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,29 @@ class Slow(EMT):
         super().calculate(*args, **kwargs)
 
 
+class ThroughFiles(EMT):
+    """Like a program's calculator, it passes its input through a file of a fixed name."""
+
+    def calculate(self, atoms=None, *args, **kwargs):
+        Path("cell.txt").write_text(repr(atoms))
+        time.sleep(0.02)
+        assert Path("cell.txt").read_text() == repr(atoms)
+        super().calculate(atoms, *args, **kwargs)
+
+
+class StartsPrograms(EMT):
+    """Starts one in a new session, one that loses its parent, and one without an environment."""
+
+    def calculate(self, *args, **kwargs):
+        apart = subprocess.Popen(["sleep", "300"], start_new_session=True)
+        orphaning = ["sh", "-c", "sleep 300 >/dev/null & echo $!"]
+        orphan = subprocess.check_output(orphaning, start_new_session=True)
+        bare = subprocess.Popen(["/bin/sleep", "300"], env={})
+        Path("new").write_text(f"{os.getpid()} {apart.pid} {int(orphan)} {bare.pid}")
+        Path("new").rename("pids")
+        apart.wait()
+
+
 @dataclass(frozen=True)
 class PretendDft(EmtEngine):
     """EMT that is scheduled as DFT is: one stored job per calculation."""
@@ -67,6 +91,20 @@ def append_to(path, text, delay=0.0):
     time.sleep(delay)
     with open(path, "a") as file:  # noqa: PTH123
         file.write(text)
+
+
+@job
+def stop_everything(path):
+    Path(path).touch()
+    return Response(output=1, stop_jobflow=True, addition=add(1))
+
+
+@job
+def outlast(path):
+    while not Path(path).exists():
+        time.sleep(0.01)
+    time.sleep(0.5)
+    return 1
 
 
 @job

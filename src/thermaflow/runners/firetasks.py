@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,6 +13,7 @@ from pymongo import timeout
 from pymongo.errors import ConnectionFailure, PyMongoError
 
 from thermaflow.errors import InputError, ThermaflowError
+from thermaflow.runners.programs import guarding_children
 from thermaflow.storage.config import (
     CONNECT_SECONDS,
     connect,
@@ -38,15 +39,17 @@ class RunJob(JobFiretask):
 
     def run_task(self, fw_spec: dict[str, Any]) -> FWAction:
         tag, job = fw_spec[TAG], self["job"]
+        is_dft = fw_spec.get("_category") == "dft"
         try:
             store = _worker_store(fw_spec.get("_fw_env", {}).get("store"), tag["store_id"])
-            if fw_spec.get("_category") == "dft":
+            if is_dft:
                 job.function_args[0].check_installed()
         except ThermaflowError as error:
             self._give_back(error)
         runner = JobFiretask(job=job, store=store.job_store)
         try:
-            action = runner.run_task(fw_spec)
+            with guarding_children() if is_dft else nullcontext():
+                action = runner.run_task(fw_spec)
         except ConnectionFailure:
             self._give_back(f"lost the connection to the {describe(store.job_store.docs_store)}")
         for workflow in action.detours + action.additions:

@@ -21,8 +21,9 @@ from jobflow.core.flow import get_flow
 from joblib import cpu_count
 
 from thermaflow.errors import InputError
+from thermaflow.runners.programs import guarded, new_mark, stop_programs
 from thermaflow.runners.schedule import Node, Schedule
-from thermaflow.runners.worker import THREAD_VARIABLES
+from thermaflow.runners.worker import JOBS_FOLDER, THREAD_VARIABLES
 from thermaflow.storage.results import STORE_ERRORS, ResultStore
 
 MAX_WORKERS = 512
@@ -45,21 +46,17 @@ class LostJob:
 class Worker:
     """A process that stays warm between jobs."""
 
-    def __init__(self, cores: int, folder: Path, log: IO[bytes]) -> None:
+    def __init__(self, cores: int, folder: Path, log: IO[bytes], run_mark: str) -> None:
+        self.mark = new_mark()
         ours, theirs = socket.socketpair()
         # A fresh interpreter: a fork is unsafe after threads, and multiprocessing's spawn would
         # run the user's script again.
         self.process = subprocess.Popen(
-            [
-                sys.executable,
-                "-Pum",
-                "thermaflow.runners.worker",
-                *map(str, [theirs.fileno(), os.getpid()]),
-            ],
+            [sys.executable, "-Pum", "thermaflow.runners.worker", str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
             cwd=folder,
             env=os.environ
-            | dict.fromkeys(THREAD_VARIABLES, "1")
+            | dict.fromkeys([*THREAD_VARIABLES, run_mark, self.mark], "1")
             | {"NUMBA_NUM_THREADS": str(cores), "PYTHONPATH": _import_path()},
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -101,8 +98,9 @@ def run_flow(
 ) -> list[LostJob]:
     """Run every job, and return those that left no output.
 
-    `workers` is the number of cores to use, by default all. Jobs run in `folder`, where their
-    printed output goes to `workers.log`. `on_progress` gets the ended and the total job counts.
+    `workers` is the number of cores to use, by default all. Each job runs in a folder of its own
+    under `folder`/jobs, and prints to `folder`/workers.log. `on_progress` gets the ended and the
+    total job counts.
     """
     cores = core_count(workers)
     results = ResultStore.of(store)
@@ -114,11 +112,14 @@ def run_flow(
         folder.mkdir(parents=True, exist_ok=True)
         log = stack.enter_context((folder / "workers.log").open("ab"))
         stack.enter_context(results.deferred())
-        pool = _Pool(schedule, results, cores, folder, log, on_progress)
+        pool = _Pool(schedule, results, cores, on_progress)
         stack.callback(pool.stop)
-        while pool.dispatch():
+        mark = stack.enter_context(guarded())  # left first, so that programs get time to end
+        while pool.dispatch(lambda: Worker(min(cores, cpu_count()), folder, log, mark)):
             pool.serve_until_a_job_ends()
         pool.commit()
+    with suppress(OSError):
+        (folder / JOBS_FOLDER).rmdir()  # if no job left a file
     return pool.lost
 
 
@@ -128,25 +129,22 @@ class _Pool:
         schedule: Schedule,
         results: ResultStore,
         cores: int,
-        folder: Path,
-        log: IO[bytes],
         on_progress: Callable[[int, int], None] | None,
     ) -> None:
         self.schedule = schedule
         self.results = results
         self.cores = cores
-        self.new_worker = lambda: Worker(min(cores, cpu_count()), folder, log)
         self.workers: list[Worker] = []
         self.lost: list[LostJob] = []
         self.on_progress = on_progress
         self.commit_due = 0.0
 
-    def dispatch(self) -> bool:
+    def dispatch(self, new_worker: Callable[[], Worker]) -> bool:
         """Start what can start. False when nothing is left to wait for."""
         while self.schedule.ready and (free := self.cores - sum(w.threads for w in self.workers)):
             worker = next((each for each in self.workers if each.node is None), None)
             if worker is None:
-                self.workers.append(worker := self.new_worker())
+                self.workers.append(worker := new_worker())
             # With fewer jobs than cores, the jobs get the spare cores as threads.
             threads = max(1, min(free // len(self.schedule.ready), cpu_count()))
             worker.start(self.schedule.take(), threads)
@@ -185,6 +183,7 @@ class _Pool:
             self.workers.remove(worker)
             with suppress(subprocess.TimeoutExpired):
                 worker.process.wait(1)
+            stop_programs(worker.mark)
             kind, content = "error", _describe_exit(worker.stop())
         if kind == "store":
             worker.send(self._store_call(*content))

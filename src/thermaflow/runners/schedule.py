@@ -30,6 +30,7 @@ class Schedule:
         self.ready: list[Node] = []
         self.total = 0
         self.ended = 0
+        self._stopped = False
         self._counter = itertools.count()
         self._add(flow, (), [])
 
@@ -37,15 +38,14 @@ class Schedule:
         return heapq.heappop(self.ready)
 
     def finish(self, node: Node, response: Response) -> None:
-        if response.stop_jobflow:
-            self.ready.clear()
+        self._stopped |= response.stop_jobflow
         for flow in (response.replace, response.detour):
             if flow is not None:
                 self._add(flow, node.rank[:1], node.children)
         if response.addition is not None:
             self._add(response.addition, node.rank[:1], [])
         for child in node.children:
-            child.cancelled |= response.stop_children or response.stop_jobflow
+            child.cancelled |= response.stop_children
         self._release(node, lost=False)
 
     def lose(self, node: Node) -> None:
@@ -65,6 +65,8 @@ class Schedule:
                     ending.append((child, True))
                 elif child.waiting_for == 0:
                     heapq.heappush(self.ready, child)
+        if self._stopped:  # jobs that are running may end, but no other starts
+            self.ready.clear()
 
     def _add(self, flow: Flow, place: tuple[int, ...], children: list[Node]) -> None:
         flows, jobs = _flatten(flow)

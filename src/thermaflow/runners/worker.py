@@ -2,14 +2,15 @@
 
 import os
 import pickle
-import signal
+import re
 import sys
-import threading
-import time
 import traceback
+import uuid
 import warnings
 from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -19,6 +20,7 @@ from maggma.stores import MemoryStore
 from threadpoolctl import threadpool_limits
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+JOBS_FOLDER = "jobs"
 
 
 class RemoteStore(Store):
@@ -88,21 +90,36 @@ class _AdditionalStores(dict):
 
 def serve(connection: Connection) -> None:
     store = JobStore(RemoteStore(connection, ("jobs", "")), _AdditionalStores(connection))
-    limit, home = 0, os.getcwd()  # noqa: PTH109
+    limit, jobs_folder = 0, Path.cwd() / JOBS_FOLDER
     while True:
         threads, payload = connection.recv()
         if threads != limit:
             _limit_threads(limit := threads)
         try:
-            response = pickle.loads(payload).run(store)
+            job = pickle.loads(payload)
+            with _own_folder(jobs_folder, job.name) as folder:
+                response = job.run(store, job_dir=folder)
             response.output = None  # it is in the store
             message = ("done", cloudpickle.dumps(response))
         except Exception as error:
             traceback.print_exc()
             CURRENT_JOB.reset()
             message = ("error", f"{type(error).__name__}: {error}")  # type: ignore[assignment]
-        os.chdir(home)
         connection.send(message)
+
+
+@contextmanager
+def _own_folder(parent: Path, name: str) -> Iterator[Path]:
+    """Work in a new folder, which is kept if the job leaves files in it."""
+    prefix = re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:60]
+    folder = parent / f"{prefix}-{uuid.uuid4().hex[:8]}"
+    folder.mkdir(parents=True)
+    try:
+        with chdir(folder):
+            yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _limit_threads(count: int) -> None:
@@ -116,17 +133,9 @@ def _limit_threads(count: int) -> None:
         sys.modules["torch"].set_num_threads(count)
 
 
-def _end_with(parent: int) -> None:
-    """A killed runner cannot stop its workers, and they would compute for nobody."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os.killpg(0, signal.SIGKILL)  # this worker leads its own group, with any DFT program in it
-
-
 def main() -> None:
-    descriptor, parent = map(int, sys.argv[1:])
+    descriptor = int(sys.argv[1])
     os.set_inheritable(descriptor, False)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     warnings.simplefilter("ignore")
     try:
         serve(Connection(descriptor))
