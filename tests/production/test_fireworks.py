@@ -104,7 +104,7 @@ def test_the_worker_and_queue_templates_load(tmp_path):
     queue = load_object_from_file(str(TEMPLATES / "slurm.yaml"))
     assert isinstance(queue, QueueAdapterBase)
     script = queue.get_script_str(str(tmp_path))
-    assert "#SBATCH --cpus-per-task=8" in script
+    assert "#SBATCH --ntasks-per-node=8" in script
     assert "rapidfire" in script
 
 
@@ -222,12 +222,13 @@ def test_a_badly_set_up_worker_stops_and_spoils_nothing(cluster, mongod, tmp_pat
 
 
 @pytest.mark.mongodb
-def test_qlaunch_runs_the_slurm_template(cluster, tmp_path):
+@pytest.mark.parametrize("reserving", [[], ["-r"]])
+def test_qlaunch_runs_the_slurm_template(cluster, tmp_path, reserving):
     """With an sbatch that runs the script at once."""
     tf.submit(ONE_METAL, tmp_path / "launchpad.yaml", tmp_path / "store.yaml")
     (tmp_path / ".thermaflow").symlink_to(tmp_path)
     (tmp_path / "sbatch").write_text(
-        '#!/bin/sh\nSLURM_CPUS_PER_TASK=1 bash "$1" >queue.log 2>&1\necho Submitted batch job 1\n'
+        '#!/bin/sh\nSLURM_CPUS_ON_NODE=1 bash "$1" >queue.log 2>&1\necho Submitted batch job 1\n'
     )
     (tmp_path / "sbatch").chmod(0o755)
     env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:{BIN}:{os.environ['PATH']}"}
@@ -240,7 +241,7 @@ def test_qlaunch_runs_the_slurm_template(cluster, tmp_path):
         TEMPLATES / "slurm.yaml",
     ]
     (tmp_path / "worker.yaml").write_text((TEMPLATES / "worker.yaml").read_text())
-    call("qlaunch", *files, "singleshot", cwd=tmp_path, env=env)
+    call("qlaunch", *reserving, *files, "singleshot", cwd=tmp_path, env=env)
     assert cluster.fireworks.distinct("state") == ["COMPLETED"], (
         tmp_path / "queue.log"
     ).read_text()

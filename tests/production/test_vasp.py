@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.build import bulk
 from ase.io import read
 from pymatgen.io.vasp import Incar, Kpoints, Poscar
 from pymatgen.io.vasp.sets import VaspInputSet
@@ -31,7 +32,8 @@ class InputsWritten(Exception):
 def vasp(monkeypatch, tmp_path):
     """Stands in for the VASP run. Each call copies in the next of `vasp.outputs`."""
 
-    def run_vasp(**_):
+    def run_vasp(**options):
+        run_vasp.options = options
         run_vasp.folders.append(Path.cwd())
         if not run_vasp.outputs:
             raise InputsWritten
@@ -82,6 +84,63 @@ def test_the_melting_preset_is_pbe_with_a_spin_polarised_atom(vasp):
     assert (atom["ISPIN"], atom["NUPDOWN"], atom["MAGMOM"], atom["ISYM"]) == (2, 3, [3], 0)
     assert (mesh, atom["SIGMA"]) == ((1, 1, 1), 0.01)
     assert (atom["GGA"], atom["ENCUT"]) == (crystal["GGA"], crystal["ENCUT"])
+
+
+@pytest.mark.parametrize(
+    ("element", "potcars", "unpaired"),
+    [("Gd", {}, 1), ("Eu", {}, 0), ("Pr", {}, 1), ("Gd", {"Gd": "Gd"}, 8), ("Fe", {}, 4)],
+)
+def test_an_atoms_moment_leaves_out_a_frozen_f_shell(vasp, element, potcars, unpaired):
+    engine = tf.as_engine({"name": "vasp", "potcars": potcars})
+    atom, _ = inputs_of(vasp, lambda: engine.atom_energy(Atoms(element, cell=[10] * 3, pbc=True)))
+    assert (atom["NUPDOWN"], atom["MAGMOM"]) == (unpaired, [unpaired])
+
+
+def test_only_a_crystal_that_may_be_magnetic_has_spin_and_it_keeps_its_order(vasp):
+    def spin(cell, **settings):
+        engine = tf.as_engine({"name": "vasp", **settings})
+        incar, _ = inputs_of(vasp, lambda: engine.evaluate([cell]))
+        return incar["MAGMOM"] if incar["ISPIN"] == 2 else None
+
+    oxide = bulk("NiO", "rocksalt", a=4.2).repeat((2, 1, 1))
+    assert spin(bulk("Si")) is spin(oxide, magnetic=False) is None
+    assert spin(bulk("CuO", "rocksalt", a=4.2)) == [0, 1]
+    assert spin(oxide, incar={"MAGMOM": {"Ni": 2}}) == [0, 0, 2, 2]
+    oxide.set_initial_magnetic_moments([1.7, 0, -1.7, 0])
+    assert spin(oxide) == [0, 0, 1.7, -1.7]
+
+
+def test_a_users_tags_reach_the_runs_that_they_are_meant_for(vasp):
+    tags = {"ibrion": 1, "EDIFFG": -1e-4, "NSW": 7, "KSPACING": 0.25}
+    engine, silicon = tf.as_engine({"name": "vasp", "incar": tags}), bulk("Si", a=5.43)
+    incar, mesh = inputs_of(vasp, lambda: engine.relax([silicon], "cell", tf.Convergence()))
+    assert (incar["IBRION"], incar["EDIFFG"], incar["NSW"]) == (1, -1e-4, 7)
+    assert mesh == (9, 9, 9)  # 2π√3/a is 8.02 spacings
+    incar, _ = inputs_of(vasp, lambda: engine.evaluate([silicon]))
+    assert (incar["IBRION"], incar["NSW"]) == (-1, 0)
+    with pytest.raises(tf.InputError, match="MAGMOM list cannot follow the atoms"):
+        tf.as_engine({"name": "vasp", "incar": {"MAGMOM": [2, -2]}})
+
+
+def test_vasp_stops_no_sooner_than_our_own_test_is_met(vasp):
+    cell, engine = bulk("Si", a=5.25), tf.as_engine("vasp")  # one digit would round 5.6e-4 up
+    incar, _ = inputs_of(vasp, lambda: engine.relax([cell], "cell", tf.Convergence()))
+    stress = -incar["EDIFFG"] * len(cell) / cell.get_volume() * EV_PER_A3_TO_GPA
+    assert stress == pytest.approx(tf.Convergence().stress_tolerance)
+
+
+def test_a_workers_own_settings_cannot_change_the_results(vasp, monkeypatch, tmp_path):
+    monkeypatch.setattr("atomate2.SETTINGS.VASP_INCAR_UPDATES", {"NCORE": 4, "ENCUT": 300})
+    monkeypatch.setattr("atomate2.SETTINGS.VASP_GAMMA_CMD", "srun vasp_gam")
+    monkeypatch.setattr("pymatgen.core.SETTINGS", {"PMG_VASP_PSP_DIR": str(tmp_path)})
+    (tmp_path / "POT_GGA_PAW_PBE_54").mkdir()
+    with pytest.raises(tf.InputError, match="VASP_INCAR_UPDATES sets ENCUT,"):
+        tf.as_engine({"name": "vasp", "command": "true"}).check_installed()
+    engine = tf.as_engine({"name": "vasp", "command": "true", "incar": {"ENCUT": 500}})
+    engine.check_installed()
+    incar, _ = inputs_of(vasp, lambda: engine.atom_energy(Atoms("N", cell=[10] * 3, pbc=True)))
+    assert (incar["NCORE"], incar["ENCUT"]) == (4, 500)
+    assert vasp.options["vasp_job_kwargs"] == {"auto_gamma": False}
 
 
 def read_by_ase(outputs, tmp_path):

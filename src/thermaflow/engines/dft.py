@@ -1,16 +1,24 @@
-"""What the DFT engines share: functional, cutoff and k-points."""
+"""What the DFT engines share: functional, cutoff, k-points and starting moments."""
 
 import dataclasses
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from ase import Atoms
+from ase.data import chemical_symbols
 from pydantic import Field, PositiveInt
 
 from thermaflow.engines.base import Engine
+from thermaflow.errors import CalculationError
+from thermaflow.records import Evaluation
 
 Mesh = tuple[PositiveInt, PositiveInt, PositiveInt]
+
+_MAGNETIC = frozenset(["V", "Cr", "Mn", "Fe", "Co", "Ni", *chemical_symbols[58:70]])
+_STARTING_MOMENT = 3.0  # μB
+_SMALL_MOMENT = 1.0  # μB
 
 
 @dataclass(frozen=True)
@@ -24,13 +32,21 @@ class DftEngine(Engine):
     fidelity: ClassVar[str] = "dft"
 
     def mesh(self, cell: Atoms, density: float | None = None) -> Mesh:
-        """Divisions in proportion to the reciprocal vectors."""
-        if self.kpoints is not None:
-            return self.kpoints
+        return self.kpoints or self.rounded(self.divisions(cell, density))
+
+    def divisions(self, cell: Atoms, density: float | None) -> np.ndarray:
+        """In proportion to the reciprocal vectors, and not yet whole."""
         lengths = cell.cell.reciprocal().lengths()
-        scale = ((density or self.kpoint_density) / len(cell) / lengths.prod()) ** (1 / 3)
-        a, b, c = (max(1, int(each)) for each in np.floor(scale * lengths + 0.5 + 1e-6))
+        return lengths * ((density or self.kpoint_density) / len(cell) / lengths.prod()) ** (1 / 3)
+
+    @staticmethod
+    def rounded(divisions: np.ndarray) -> Mesh:
+        a, b, c = (max(1, int(each)) for each in np.floor(divisions + 0.5 + 1e-6))
         return a, b, c
+
+    def relax(self, cells: Sequence[Atoms], *args: Any, **kwargs: Any) -> list[Evaluation]:
+        # A mesh that changed between steps would put a jump in the stress.
+        return [Engine.relax(self.pinned_to(cell), [cell], *args, **kwargs)[0] for cell in cells]
 
     def pinned_to(self, cell: Atoms) -> Self:
         return dataclasses.replace(self, kpoints=self.mesh(cell))
@@ -38,3 +54,31 @@ class DftEngine(Engine):
     @property
     def label(self) -> str:
         return f"{self.name} {self.functional}"
+
+
+def starting_moments(
+    cell: Atoms, magnetic: bool | None, suspects: Collection[str] = ()
+) -> np.ndarray:
+    """Each atom's moment in μB: the cell's own, or else a ferromagnetic guess. Zeros mean no spin.
+
+    `suspects` are elements that are seldom magnetic, but get the chance.
+    """
+    if magnetic is False:
+        return np.zeros(len(cell))
+    if (given := cell.get_initial_magnetic_moments()).any():
+        return given if given.ndim == 1 else _along_their_axis(given)
+    symbols = cell.get_chemical_symbols()
+    guess = np.array(
+        [_STARTING_MOMENT if s in _MAGNETIC else _SMALL_MOMENT * (s in suspects) for s in symbols]
+    )
+    if not guess.any() and (magnetic or set(symbols) == {"O"}):
+        return np.full(len(cell), _SMALL_MOMENT)
+    return guess
+
+
+def _along_their_axis(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=1)
+    axis = vectors[lengths.argmax()] / lengths.max()
+    if np.abs(np.cross(vectors, axis)).max() > 0.1 * lengths.max():
+        raise CalculationError("its magnetic moments are not collinear, and the DFT engines are")
+    return vectors @ axis

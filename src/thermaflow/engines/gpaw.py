@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Annotated, Any, ClassVar
 
@@ -11,14 +11,12 @@ from ase.data import chemical_symbols
 from pydantic import Field
 
 from thermaflow.engines.calculator import evaluate_with
-from thermaflow.engines.dft import DftEngine
+from thermaflow.engines.dft import DftEngine, starting_moments
 from thermaflow.errors import InputError, UnconvergedError
 from thermaflow.records import Evaluation
 
 # The elements of gpaw-data's PAW sets: hydrogen to radon, without three.
 _ELEMENTS = frozenset(chemical_symbols[1:87]) - {"Tc", "Po", "At"}
-_MAGNETIC = frozenset(["V", "Cr", "Mn", "Fe", "Co", "Ni", *chemical_symbols[58:70]])
-_STARTING_MOMENT = 3.0  # μB
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class GpawEngine(DftEngine):
     """`parameters` go to GPAW as they are, over those chosen here."""
 
     smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # eV, Fermi-Dirac
-    # None starts ferromagnetic if the crystal has V to Ni or a lanthanide, or is oxygen.
+    # None polarises a crystal that has moments, V to Ni or a lanthanide, or is oxygen.
     magnetic: bool | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
@@ -37,12 +35,10 @@ class GpawEngine(DftEngine):
         evaluations = []
         for cell in cells:
             with self._calculator(self._crystal_parameters(cell)) as calculator:
-                evaluations.append(evaluate_with(calculator, cell))
+                bare = cell.copy()
+                bare.set_initial_magnetic_moments(None)  # GPAW would let these beat `magnetic`
+                evaluations.append(replace(evaluate_with(calculator, bare), atoms=cell))
         return evaluations
-
-    def relax(self, cells: Sequence[Atoms], *args: Any, **kwargs: Any) -> list[Evaluation]:
-        # A mesh that changed between steps would put a jump in the stress.
-        return [DftEngine.relax(self.pinned_to(cell), [cell], *args, **kwargs)[0] for cell in cells]
 
     def atom_energy(self, boxed_atom: Atoms) -> float:
         parameters = {
@@ -65,15 +61,12 @@ class GpawEngine(DftEngine):
             raise InputError('GPAW is not installed. In a clone, run: pip install ".[gpaw]"')
 
     def _crystal_parameters(self, cell: Atoms) -> dict[str, Any]:
-        symbols = cell.get_chemical_symbols()
-        moments = [_STARTING_MOMENT * (each in _MAGNETIC) for each in symbols]
-        if not any(moments) and (self.magnetic or set(symbols) == {"O"}):
-            moments = [1.0] * len(cell)
+        moments = starting_moments(cell, self.magnetic)
         return {
             "kpts": {"size": self.mesh(cell), "gamma": True},
             "occupations": {"name": "fermi-dirac", "width": self.smearing},
             "convergence": {"density": 1e-5},
-            "magmoms": moments if any(moments) and self.magnetic is not False else None,
+            "magmoms": moments.tolist() if moments.any() else None,
             **self.parameters,
         }
 
