@@ -1,6 +1,7 @@
 """What the DFT engines choose before they run anything."""
 
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import thermaflow as tf
 from thermaflow.engines.dft import starting_moments
 from thermaflow.engines.program import command_words
 from thermaflow.errors import CalculationError
+from thermaflow.physics.relaxation import relax_together
 from thermaflow.physics.symmetry import standard_primitive
 
 CENTRINGS = {
@@ -51,6 +53,17 @@ def test_moments_come_from_the_cell_or_else_from_its_elements():
     oxide.set_initial_magnetic_moments([[2, 0, 0], [0, 0, 0], [0, 2, 0], [0, 0, 0]])
     with pytest.raises(CalculationError, match="not collinear"):
         starting_moments(oxide, None)
+
+
+def test_a_relaxation_gets_past_a_jump_of_the_basis():
+    """With a low cutoff and few k-points, the energy drops at once where plane waves come in."""
+
+    def evaluate(cells):
+        found = tf.as_engine("emt").evaluate(cells)
+        return [replace(f, energy=f.energy - 0.01 * (f.atoms.get_volume() > 16.2)) for f in found]
+
+    [found] = relax_together([bulk("Al", a=4.05)], evaluate, "cell", tf.Convergence(max_steps=20))
+    assert found.atoms.get_volume() == pytest.approx(15.93, abs=0.01)
 
 
 def test_mpi_ranks_get_the_jobs_cores_and_one_thread_each(monkeypatch):
