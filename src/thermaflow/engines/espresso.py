@@ -70,7 +70,7 @@ class EspressoEngine(ProgramEngine):
             raise InputError("pseudopotentials of your own need a `cutoff`")
         if self.density_cutoff and self.density_cutoff < 4 * (self.cutoff or np.inf):
             raise InputError("density_cutoff needs a `cutoff`, and must be at least 4 times that")
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in self.parameters.items():  # with or without their namelists
             flat |= value if isinstance(value, dict) else {key: value}
         object.__setattr__(self, "parameters", {k.lower(): v for k, v in flat.items()})
