@@ -11,6 +11,10 @@ class InputError(ThermaflowError, ValueError):
     """Bad input. The message names the file, key or value, and the cause."""
 
 
+class SetupError(InputError):
+    """This machine lacks a program or a file. That is never remembered as a material's result."""
+
+
 class CalculationError(ThermaflowError):
     """A calculation that gave no usable number. Jobs store it as a status and a reason."""
 

@@ -9,6 +9,7 @@ from jobflow import JobStore, run_locally
 from maggma.stores import MemoryStore
 from pymatgen.io.ase import AseAtomsAdaptor
 
+import thermaflow
 from thermaflow.engines.registry import as_engine
 from thermaflow.errors import InputError
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
@@ -137,6 +138,17 @@ def test_a_server_is_read_to_its_last_page_through_a_busy_spell(serve, compute, 
     assert (copper["polymorph"], copper["polymorph_candidates"]) == ("fcc", 3)
     assert "no ordered crystal of this composition" in nickel["reason"]
     assert KEY not in compute.planned + json.dumps(copper)
+
+
+def test_a_dry_run_plans_to_ask_a_server_again_but_deletes_nothing(serve, tmp_path):
+    search = {"optimade": serve((400, b"no")).url}
+    campaign = {"materials": ["Cu"], "engine": "emt", "properties": "relaxation"}
+    campaign["structure_search"] = search
+    store = thermaflow.run(campaign, tmp_path, workers=1).store
+    before = list(store.find("records"))
+    steps = [each["step"] for each in thermaflow.dry_run(campaign, tmp_path)["steps"]]
+    assert "screening" in steps
+    assert list(store.find("records")) == before
 
 
 def test_a_refused_key_is_reported_and_not_remembered(serve, compute, monkeypatch):

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--engine",
         metavar="NAME",
-        help="sevennet (default), nequix, emt, gpaw, vasp, or the import path of an ASE calculator",
+        help="sevennet (default), nequix, emt, espresso, gpaw, vasp, or a calculator's import path",
     )
     parser.add_argument("--functional", metavar="NAME", help="PBEsol or PBE")
     parser.add_argument(

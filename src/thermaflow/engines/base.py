@@ -83,6 +83,10 @@ class Engine(MSONable):
         """The engine with this cell's k-points, so that a strain cannot change the mesh."""
         return self
 
+    def for_atoms_of(self, elements: Iterable[str]) -> "Engine":
+        """The engine for the free atoms of a crystal, which need that crystal's cutoff."""
+        return self
+
     def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> "Engine":
         """The engine with the weights that were tuned for this crystal, if there are any."""
         return self

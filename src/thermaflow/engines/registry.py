@@ -22,6 +22,8 @@ ENGINES = {
     "ase": "thermaflow.engines.calculator:CalculatorEngine",
     "gpaw": "thermaflow.engines.gpaw:GpawEngine",
     "gpaw-quick": "thermaflow.engines.quick_gpaw:QuickGpawEngine",
+    "espresso": "thermaflow.engines.espresso:EspressoEngine",
+    "qe": "thermaflow.engines.espresso:EspressoEngine",
     "vasp": "thermaflow.engines.vasp:VaspEngine",
 }
 
@@ -52,6 +54,6 @@ def as_engine(given: Any, folder: Path = Path()) -> Engine:
         check_keys([str(settings["preset"])], cls.presets, f"{name} preset")
         settings = cls.presets[settings.pop("preset")] | settings
     for key in cls.paths:
-        if key in settings and (folder / str(settings[key])).is_file():
+        if key in settings and (folder / str(settings[key])).exists():
             settings[key] = str((folder / settings[key]).resolve())
     return from_mapping(cls, settings, f"engine {name}")

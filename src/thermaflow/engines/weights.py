@@ -18,7 +18,7 @@ from zipfile import BadZipFile
 import numpy as np
 from ase.data import chemical_symbols
 
-from thermaflow.errors import InputError
+from thermaflow.errors import InputError, SetupError
 from thermaflow.material import file_digest
 
 EMBEDDED = "thermaflow-1"
@@ -46,7 +46,7 @@ class Weights:
         raise NotImplementedError
 
     def require(self) -> None:
-        """Raise InputError, saying what to do, unless the right file is at hand."""
+        """Raise SetupError, saying what to do, unless the right file is at hand."""
 
     def arrays(self) -> dict[str, np.ndarray] | None:
         """What the compiled network runs on, or None if the kernels do not cover the model."""
@@ -112,7 +112,7 @@ class Nequix(Weights):
         if self.digest not in self._received and (blob := read_blob(self.digest)):
             content = base64.b64decode(blob["file"])
             if hashlib.sha256(content).hexdigest() != self.digest:
-                raise InputError(f"the store's copy of {self.NAME} is damaged. Submit again")
+                raise SetupError(f"the store's copy of {self.NAME} is damaged. Submit again")
             self._received[self.digest] = content
 
     def _content(self) -> bytes:
@@ -134,7 +134,7 @@ class Nequix(Weights):
                 pooch.retrieve(self.URL, self.digest, self.NAME, _cache(), downloader=downloader)
             except (OSError, ValueError) as error:
                 cause = "gave another file" if type(error) is ValueError else "failed"
-                raise InputError(
+                raise SetupError(
                     f"{self.NAME} is not in {' or '.join(str(each.parent) for each in paths)}, "
                     f"and its download {cause} ({type(error).__name__}). {remedy}"
                 ) from None
@@ -207,7 +207,7 @@ class Checkpoint(Weights):
     def _sevenn(self) -> Path:
         package = _find_sevenn()
         if package is None:
-            raise InputError(
+            raise SetupError(
                 f"the model {self.model} needs the sevenn package. "
                 'In a clone, run: pip install ".[sevenn]"'
             )
@@ -242,9 +242,9 @@ def _cache() -> Path:
 
 def _verify(path: Path, digest: str, remedy: str) -> None:
     if not path.is_file():
-        raise InputError(f"the weights file {path} is missing. {remedy}")
+        raise SetupError(f"the weights file {path} is missing. {remedy}")
     if file_digest(path) != digest:
-        raise InputError(
+        raise SetupError(
             f"the weights file {path} is truncated or altered: its SHA-256 should be {digest}. "
             + remedy
         )

@@ -28,6 +28,7 @@ Freedom = Literal["ions", "shape", "cell"]
 LONGEST_MOVE = 0.25  # Å in one step
 LARGEST_STRAIN = 0.06  # in one step
 ENERGY_NOISE = 1e-3  # eV per atom; a plane-wave basis jumps by this much as the cell changes
+SHORT_STEP = 0.05  # of the longest; a rise of the energy within it is such a jump, however large
 VOLUME_RANGE = 8.0  # a cell that grows or shrinks by more has left its crystal behind
 
 
@@ -171,7 +172,7 @@ def _search(space: Coordinates, convergence: Convergence) -> Generator[Atoms, Ev
         hessian = _updated(hessian, step, new_gradient - gradient, rescale=steps == 0)
         # For small steps the mean gradient gives the energy change better than the energies do.
         rise = latest.energy - best.energy
-        if abs(rise) < ENERGY_NOISE * len(space.start):
+        if abs(rise) < ENERGY_NOISE * len(space.start) or min(trust, reach) < SHORT_STEP:
             rise = (gradient + new_gradient) @ step / 2
         if rise > 0:
             trust = max(min(trust, reach) / 2, 1e-6)

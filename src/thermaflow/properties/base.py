@@ -191,8 +191,6 @@ class PropertyMaker(Maker):
                     record["reason"] if "blocked_by" in record else f"{name}: {record['reason']}"
                 )
                 return {"status": record["status"], "reason": reason, "blocked_by": name}, None
-        if self.engine.weights is not None:
-            self.engine.weights.require()  # a missing file is no fault of the material
         try:
             if material.structure is None:  # no weights tuned for a crystal can apply yet
                 engine = self.engine.for_energies

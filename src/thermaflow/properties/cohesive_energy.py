@@ -72,7 +72,8 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
 
     def upstream(self, material: Material) -> dict[str, Step]:
         corrected = self.reference == "corrected"
-        maker = IsolatedAtomMaker(engine=self.engine.for_energies, corrected=corrected)
+        engine = self.engine.for_energies.for_atoms_of(material.elements)
+        maker = IsolatedAtomMaker(engine=engine, corrected=corrected)
         atoms = {f"{each} atom": Step(maker, _boxed(each, self.box)) for each in material.elements}
         return super().upstream(material) | atoms
 

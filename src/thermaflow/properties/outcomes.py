@@ -6,7 +6,7 @@ from typing import Any
 from jobflow import JobConfig, OnMissing
 from monty.json import jsanitize
 
-from thermaflow.errors import CalculationError, ThermaflowError
+from thermaflow.errors import CalculationError, SetupError, ThermaflowError
 from thermaflow.storage.results import STORE_ERRORS
 
 LONGEST_REASON = 500
@@ -20,7 +20,7 @@ def job_config(**changes: Any) -> JobConfig:
 def failure(error: Exception) -> dict[str, Any]:
     """The status, reason and details to store for an error."""
     # These say nothing about the material, so they must not be remembered as its result.
-    if isinstance(error, (*STORE_ERRORS, MemoryError)):
+    if isinstance(error, (*STORE_ERRORS, MemoryError, SetupError)):
         raise error
     if isinstance(error, CalculationError):
         return {"status": error.status, "reason": str(error), "details": jsanitize(error.details)}

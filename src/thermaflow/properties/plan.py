@@ -33,6 +33,7 @@ class Plan:
         self.rows: dict[str, dict[str, Any]] = {}  # what each row is waiting for
         self._keys: dict[tuple[str, str | None], OutputReference | None] = {}
         self._entries: dict[str, dict[str, Any]] = {}
+        self._forgotten: set[str] = set()
 
     def add(self, maker: "PropertyMaker", material: Material) -> OutputReference | str:
         """Plan a step and all that it needs. Give its output, or its key if it is stored."""
@@ -67,6 +68,12 @@ class Plan:
         self.store.put("plans", list(self.rows.values()))
         self.rows = {}
 
+    def forget(self, keys: list[str]) -> None:
+        """Have these records computed again. A dry run plans for that, but deletes nothing."""
+        self._forgotten.update(keys)
+        if self.store is not None and not self.dry:
+            self.store.collection("records").remove_docs({"key": {"$in": keys}})
+
     def take_jobs(self) -> list[Job]:
         """Hand over the jobs so far. Steps added later read those results from the store."""
         jobs, self.jobs = self.jobs, []
@@ -93,7 +100,7 @@ class Plan:
         return key, self._keys[key, row_id]
 
     def _is_finished(self, key: str, row_id: str | None, kind: str) -> bool:
-        if self.store is None:
+        if self.store is None or (self.dry and key in self._forgotten):
             return False
         if row_id is not None:
             # The row is written last, so it is the proof that the whole step was stored.
@@ -105,9 +112,7 @@ class Plan:
                 return True
         record = self.store.get("records", key)
         if record is not None and record["status"] != "ok" and self.retry_failed:
-            stale = [key, *record["details"].get("failed_calculations", [])]
-            if not self.dry:
-                self.store.collection("records").remove_docs({"key": {"$in": stale}})
+            self.forget([key, *record["details"].get("failed_calculations", [])])
             return False
         if row_id is not None:
             return record is not None and bool(found and found.get("key") == key)

@@ -65,8 +65,7 @@ class StructureSearch(MSONable):
             convergence=makers[0].convergence,
             sources=self._sources(material.name),
         )
-        if plan.store is not None:
-            _forget_server_errors(plan.store, chooser, material)
+        _forget_server_errors(plan, chooser, material)
         choice = plan.add(chooser, material)
         if isinstance(choice, str) and plan.store is not None:
             record = plan.store.get("records", choice)
@@ -160,10 +159,9 @@ def _shared(plan: Plan, material: Material, makers: Sequence[PropertyMaker]) -> 
     return [each for each in outputs if isinstance(each, OutputReference)]
 
 
-def _forget_server_errors(store: ResultStore, chooser: PolymorphMaker, material: Material) -> None:
-    if chooser.sources["materials_project"] or chooser.sources["optimade"]:
+def _forget_server_errors(plan: Plan, chooser: PolymorphMaker, material: Material) -> None:
+    if plan.store and (chooser.sources["materials_project"] or chooser.sources["optimade"]):
         key = chooser.upstream(material)["screening"].maker.key(material, [])
-        record = store.get("records", key)
+        record = plan.store.get("records", key)
         if record and record["details"].get("transient"):
-            stale = [key, chooser.key(material, [key])]
-            store.collection("records").remove_docs({"key": {"$in": stale}})
+            plan.forget([key, chooser.key(material, [key])])
