@@ -1,4 +1,4 @@
-"""How much anchoring gains on six half-Heuslers, each by itself, from the cells of six_cells.extxyz.
+"""How much anchoring gains on six half-Heuslers, each by itself, from six_cells.extxyz.
 
 The last displaced cell is held back. --dft first makes the cells again, by running
 flows/anchoring.yaml, which needs GPAW.

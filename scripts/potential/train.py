@@ -80,7 +80,7 @@ def family_pairs() -> list[Pair]:
 
 
 def scores(arrays: Arrays, pairs: Sequence[Pair]) -> dict[str, float]:
-    """Median errors against the teachers, then root mean squares on DFT cells that are held back."""
+    """Median errors against the teachers, then root mean squares on held-back DFT cells."""
     network = CompiledNetwork(arrays)
     evaluate = Potential(network).evaluate
     table = pd.DataFrame(misses(evaluate([each.atoms for each in pair]), pair) for pair in pairs)

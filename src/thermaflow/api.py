@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from thermaflow.engines.weights import send_weights
 from thermaflow.errors import InputError
 from thermaflow.properties.base import PropertyMaker
 from thermaflow.runners.local import LostJob, core_count, run_flow
@@ -126,13 +127,15 @@ def submit(
             submission.withdraw()
         if waiting := submission.unfinished():
             return {"campaign": campaign.name, "workflows": 0, "jobs": 0, "unfinished": waiting}
+        weights = campaign.engine.weights
+        potential = None if weights is None else send_weights(weights, results.put_blob)
         results.put("inputs", reader.documents())
         if len(campaign.materials) <= split_above:
             stages = [[list(build_flow(campaign, results, retry_failed).jobs)]]
         else:
             split = build_stages(campaign, results, retry_failed, BATCH_MATERIALS)
             stages = [[split.shared], split.batches, [split.learning]]
-    return {"campaign": campaign.name, **submission.add(stages), "unfinished": 0}
+    return {"campaign": campaign.name, **submission.add(stages, potential), "unfinished": 0}
 
 
 def _as_campaign(campaign: CampaignLike, reader: StructureReader) -> Campaign:

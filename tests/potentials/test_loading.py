@@ -120,7 +120,7 @@ class MakesFolder:
 def test_bad_checkpoints_are_refused(tmp_path):
     path = tmp_path / "model.pth"
     with pytest.raises(
-        InputError, match="neither a SevenNet checkpoint file nor one of .*7net-l3i5"
+        InputError, match=r"neither a SevenNet checkpoint file nor one of .*7net-l3i5"
     ):
         load_potential(str(path))
     torch.save({"weights": torch.ones(3)}, path)

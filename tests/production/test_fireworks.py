@@ -13,6 +13,8 @@ from helpers import BIN, alloy, assert_same, call, start, thermaflow_json, write
 from mongo import PASSWORD, free_port
 
 import thermaflow as tf
+from thermaflow.engines import weights
+from thermaflow.engines.sevennet.potential import assemble
 
 TEMPLATES = Path(__file__).parents[2] / "stores"
 FILES = ["--launchpad", "launchpad.yaml", "--store", "store.yaml"]
@@ -92,6 +94,30 @@ def test_a_family_is_anchored_by_dft_workers_and_shares_its_weights(mocked, tmp_
     for ours, theirs in zip(tf.results(mocked[1]), tf.results(local.store), strict=True):
         assert (ours["status"], ours["fidelity"]) == ("ok", "anchored")
         assert ours["bulk_modulus"] == pytest.approx(theirs["bulk_modulus"], rel=1e-3)
+
+
+def test_nequix_reaches_a_worker_without_its_file_or_a_network(
+    mocked, shared_data, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("THERMAFLOW_MODELS", str(shared_data / "potentials"))
+    tf.submit({"materials": ["fcc:Al"], "engine": "nequix", "properties": "relaxation"}, *mocked)
+    monkeypatch.delenv("THERMAFLOW_MODELS")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    monkeypatch.setattr("pooch.retrieve", lambda *_, **__: pytest.fail("it tried a download"))
+    monkeypatch.setattr(weights.Nequix, "_received", {})
+    assemble.cache_clear()
+    assert drain(*mocked) == 1
+    [row] = tf.results(mocked[1])
+    assert (row["engine"], row["volume_per_atom"]) == ("nequix", pytest.approx(16.2, rel=0.02))
+
+
+def test_a_worker_with_other_weights_computes_nothing(mocked, monkeypatch):
+    tf.submit({"materials": ["fcc:Al"], "properties": "relaxation"}, *mocked)
+    monkeypatch.setitem(weights.model_card()["files"], "thermaflow-1.npz", "of a later release")
+    drain(*mocked)
+    assert not tf.results(mocked[1])
+    [launch] = mocked[0].launches.find()
+    assert "not those that the campaign was submitted with" in str(launch["action"])
 
 
 def test_an_embedded_store_cannot_be_submitted(mocked, tmp_path):

@@ -36,6 +36,7 @@ _CONVERSION = 2  # raise it whenever `sevenn_models.network_arrays` changes
 class Weights:
     """A model's weights. Each kind knows how to find them."""
 
+    model: str  # what `weights_of` takes
     functional: str | None = "PBE"  # of the data that it was trained on
     elements: frozenset[str] | None = _ELEMENTS  # None if only the loaded model knows
     packages: tuple[str, ...] = ()
@@ -64,19 +65,23 @@ class Weights:
 class Shipped(Weights):
     """A file of the package, whose digest stands in the model card."""
 
-    name: str
+    model: str
+
+    @property
+    def path(self) -> Path:
+        return SHIPPED / f"{self.model}.npz"
 
     @property
     def digest(self) -> str:
-        return model_card()["files"][self.name]
+        return model_card()["files"][self.path.name]
 
     def require(self) -> None:
         remedy = "It is part of thermaflow: install that again, with pip's --force-reinstall"
-        _verify(SHIPPED / self.name, self.digest, remedy)
+        _verify(self.path, self.digest, remedy)
 
     def arrays(self) -> dict[str, np.ndarray]:
         self.require()
-        with np.load(SHIPPED / self.name) as file:
+        with np.load(self.path) as file:
             return dict(file)
 
 
@@ -84,6 +89,7 @@ class Shipped(Weights):
 class Nequix(Weights):
     """Koker et al.'s file: from THERMAFLOW_MODELS, the user's cache, a store, or one download."""
 
+    model = NEQUIX
     NAME: ClassVar[str] = f"{NEQUIX}.nqx"
     URL: ClassVar[str] = (
         "https://github.com/atomicarchitects/nequix/raw/"
@@ -214,14 +220,35 @@ class Checkpoint(Weights):
         return package
 
 
-CORRECTION = Shipped("pbesol.npz")
+CORRECTION = Shipped("pbesol")
 
 
 def weights_of(model: str) -> Weights:
     """From a model's name, or the path of a SevenNet checkpoint."""
     if model == EMBEDDED:
-        return Shipped(f"{EMBEDDED}.npz")
+        return Shipped(EMBEDDED)
     return Nequix() if model == NEQUIX else Checkpoint(model)
+
+
+def send_weights(weights: Weights, put_blob: Callable[[str, Any], None]) -> dict[str, str]:
+    """Check the weights and store what workers need. Gives the argument of `receive_weights`."""
+    weights.require()
+    if blob := weights.for_workers():
+        put_blob(weights.digest, blob)
+    return {"model": weights.model, "weights": weights.digest, "correction": CORRECTION.digest}
+
+
+def receive_weights(sent: dict[str, str], read_blob: Callable[[str], Any]) -> None:
+    """Raise InputError unless this worker has the very weights that a campaign was sent with."""
+    weights = weights_of(sent["model"])
+    if (weights.digest, CORRECTION.digest) != (sent["weights"], sent["correction"]):
+        raise SetupError(
+            f"its weights for {weights.model} are not those that the campaign was submitted with. "
+            "Give it the same release of thermaflow and the same checkpoint, or submit again"
+        )
+    weights.receive(read_blob)
+    weights.require()
+    CORRECTION.require()
 
 
 @cache

@@ -12,6 +12,7 @@ from jobflow.managers.fireworks import JobFiretask
 from pymongo import timeout
 from pymongo.errors import ConnectionFailure, PyMongoError
 
+from thermaflow.engines.weights import receive_weights
 from thermaflow.errors import InputError, ThermaflowError
 from thermaflow.runners.programs import guarding_children
 from thermaflow.storage.config import (
@@ -44,6 +45,9 @@ class RunJob(JobFiretask):
             store = _worker_store(fw_spec.get("_fw_env", {}).get("store"), tag["store_id"])
             if is_dft:
                 job.function_args[0].check_installed()
+            elif tag.get("potential"):
+                with store_errors(store.job_store.docs_store):
+                    receive_weights(tag["potential"], store.get_blob)
         except ThermaflowError as error:
             self._give_back(error)
         runner = JobFiretask(job=job, store=store.job_store)

@@ -72,11 +72,13 @@ class Submission:
                 {"nodes": {"$in": ids}}, archived | {"$unset": {"locked": True}}
             )
 
-    def add(self, stages: Sequence[Sequence[Sequence[Job]]]) -> dict[str, int]:
+    def add(
+        self, stages: Sequence[Sequence[Sequence[Job]]], potential: dict[str, str] | None
+    ) -> dict[str, int]:
         """Add one workflow for each list of jobs. A stage starts when the one before has ended."""
         stages = [kept for stage in stages if (kept := [jobs for jobs in stage if jobs])]
         workflows = sum(map(len, stages))
-        tag = self.tag | {"submission": uuid.uuid4().hex}
+        tag = self.tag | {"submission": uuid.uuid4().hex, "potential": potential}
         with store_errors(_LAUNCHPAD):
             for number, stage in enumerate(stages):
                 for jobs in stage:
