@@ -13,6 +13,7 @@ from thermaflow.errors import InputError
 from thermaflow.formats.structures import as_material
 from thermaflow.material import to_atoms, to_plain
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
+from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.physics.tdep.loop import sample_force_constants
@@ -60,12 +61,13 @@ def test_mass_sets_the_density_and_debye_temperature_but_not_the_moduli():
 def test_isotope_scattering_follows_the_masses():
     numbers = np.array([14, 14, 14, 5])
     own = np.array([28.085, 27.9769, 30.0, 10.5111])
-    masses, variances = masses_and_variances(numbers, True, own)
+    cell = Cell(np.eye(3), np.zeros((4, 3)), numbers, own)
+    masses, variances = masses_and_variances(cell)
     assert masses == pytest.approx(own)
     # Natural silicon's is the literature's; the boron is half ¹⁰B and half ¹¹B.
     assert variances == pytest.approx([2.01e-4, 0, 0, (0.4982 / 10.5111) ** 2], abs=2e-6)
-    assert masses_and_variances(numbers, False, own)[0] == pytest.approx(own)
-    assert masses_and_variances(numbers, {"Si": {29: 1}}, own)[0][1] == pytest.approx(28.9765)
+    assert masses_and_variances(cell, False)[0] == pytest.approx(own)
+    assert masses_and_variances(cell, {"Si": {29: 1}})[0][1] == pytest.approx(28.9765)
 
 
 def test_a_heavier_crystal_has_less_zero_point_motion():

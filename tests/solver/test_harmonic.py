@@ -94,9 +94,13 @@ def test_bad_born_charges_are_named():
         DipoleSum(constants.cell, replace(born, charges=born.charges[:1]))
 
 
+def one_atom(number):
+    return Cell(np.eye(3), np.zeros((1, 3)), np.array([number]))
+
+
 def test_isotope_mixtures():
-    assert masses_and_variances([14], True)[1] == pytest.approx(2.01e-4, rel=0.01)
-    masses, variances = masses_and_variances([6], {"C": {"12": 0.5, "13": 0.5}})
+    assert masses_and_variances(one_atom(14))[1] == pytest.approx(2.01e-4, rel=0.01)
+    masses, variances = masses_and_variances(one_atom(6), {"C": {"12": 0.5, "13": 0.5}})
     assert masses == pytest.approx(12.5017, abs=1e-4)
     assert variances == pytest.approx((0.50168 / 12.5017) ** 2, rel=1e-3)
 

@@ -68,6 +68,14 @@ def test_boundaries_and_heavier_mixtures_lower_the_conductivity(folder, kappa):
     assert kappa(folder, *QUICK, "--isotopes", '{"Cu": 0.05}')["kappa"][0] < 0.9 * pure
 
 
+def test_tdeps_file_of_isotopes_is_read(folder, kappa, refusal):
+    expected = kappa(folder, *QUICK, "--isotopes", '{"Cu": {"59": 0.25, "67": 0.75}}')["kappa"]
+    (folder / "infile.isotopes").write_text("2 # isotopes\n25 58.9395\n75 66.9277\n")
+    assert kappa(folder, *QUICK)["kappa"] == pytest.approx(expected, rel=1e-4)
+    (folder / "infile.isotopes").write_text("1\n63.5 0.5\n")
+    assert "infile.isotopes, line 2: expected a concentration" in refusal(folder)
+
+
 def test_files_saved_on_windows_with_comments_give_the_same_answer(folder, kappa):
     clean = kappa(folder, *QUICK)
     for name in ("infile.forces", "infile.positions", "infile.meta"):

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from ase import Atoms
+from ase.build import bulk
 from fakes import PretendDft
 from jobflow import JobStore, run_locally
 from maggma.stores import MemoryStore
@@ -9,6 +11,7 @@ from monty.json import MontyDecoder, MontyEncoder
 from thermaflow import api
 from thermaflow.cli.main import main
 from thermaflow.errors import InputError
+from thermaflow.formats.force_folders import FORMATS, load_folder
 from thermaflow.properties.conductivity import ConductivityMaker
 
 QUICK = {"mesh": 7, "sampling": {"supercell": 32, "configurations": 6, "error_target": None}}
@@ -40,6 +43,25 @@ def test_a_new_mesh_repeats_no_forces_and_the_export_gives_the_stored_value(tmp_
         found = json.loads(capsys.readouterr().out)
         assert found["kappa"] == pytest.approx(second.rows[0]["kappa"], rel=1e-3)
     assert main(["export", str(tmp_path), "--material", "Ag", "--to", str(tmp_path / "Ag")]) == 2
+
+
+def test_masses_reach_the_conductivity_and_every_export(tmp_path, kappa):
+    """Two isotopes of copper on their own sites, and gold whose mixture is a setting."""
+    alloy = Atoms("AuCu3", bulk("Cu", a=3.7, cubic=True).positions, cell=[3.7] * 3, pbc=True)
+    alloy.set_masses([None, 63, 63, 80])
+    alloy.write(path := tmp_path / "alloy.extxyz")
+    settings = {"mesh": 5, "tolerance": 0, "isotopes": {"Au": {195: 0.5, 199: 0.5}}}
+    settings["sampling"] = QUICK["sampling"] | {"supercell": [2, 2, 2], "configurations": 12}
+    [row] = api.run(campaign([str(path)], **settings), out=tmp_path / "run", workers=1).rows
+    for name in FORMATS:
+        words = ["--material", "alloy", "--to", str(tmp_path / name), "--format", name]
+        assert main(["export", str(tmp_path / "run"), *words]) == 0
+        cell = load_folder(tmp_path / name, f"{name}-constants").constants.cell
+        assert sorted(cell.masses) == pytest.approx([63, 63, 80, 196.967], abs=0.01)
+        # phono3py's files hold no variances.
+        given = ["--isotopes", json.dumps(settings["isotopes"])] * (name == "phono3py")
+        found = kappa(tmp_path / name, "--mesh", 5, "--tolerance", 0, *given)
+        assert found["kappa"] == pytest.approx(row["kappa"], rel=1e-3)
 
 
 def test_an_unstable_crystal_has_a_reason_and_no_number(tmp_path):

@@ -13,7 +13,7 @@ from phonopy.structure.atoms import PhonopyAtoms
 from tdep.crystals import COPPER, bond_forces, rattled, supercell_of
 
 from thermaflow.formats import number_lines, tdep
-from thermaflow.formats.force_folders import find_sources, load_folder
+from thermaflow.formats.force_folders import FORMATS, find_sources, load_folder
 from thermaflow.formats.phonopy_objects import to_cell
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
 from thermaflow.physics.tdep.dense import fold, whole_pairs
@@ -266,8 +266,8 @@ def test_a_files_masses_are_those_of_its_isotopes(tmp_path, peer, kappa):
     computed(masses=[70.9247, 74.9216]).save(enriched := tmp_path / "enriched.yaml")
     expected = kappa(natural, *QUICK, "--isotopes", '{"Ga": {"71": 1}}')["kappa"]
     assert kappa(natural, *QUICK)["kappa"] != pytest.approx(expected, rel=0.003)
-    writes = ["--write-phono3py", tmp_path / "a", "--write-shengbte", tmp_path / "b"]
-    for words in ([enriched, *writes], [tmp_path / "a"], [tmp_path / "b"]):
+    writes = [f"--write-{name}={tmp_path / name}" for name in FORMATS]
+    for words in ([enriched, *writes], *([tmp_path / name] for name in FORMATS)):
         assert kappa(*words, *QUICK)["kappa"] == pytest.approx(expected, rel=1e-4)
 
 

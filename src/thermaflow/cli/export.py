@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from thermaflow.formats.force_folders import write_folder
+    from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
     from thermaflow.properties.force_constants import stored_force_constants
     from thermaflow.storage import queries
     from thermaflow.storage.config import as_store
@@ -29,7 +30,11 @@ def run(args: argparse.Namespace) -> int:
         choices = ", ".join(f"{row['material_id']} ({row['engine_label']})" for row in rows)
         raise InputError(f"several materials are named {args.material!r}; give one of {choices}")
     store = as_store(source(args), create=False)
-    write_folder(args.to, args.format, stored_force_constants(store, rows[0]))
+    loaded = stored_force_constants(store, rows[0])
+    isotopes = rows[0]["properties"]["conductivity"]["settings"].get("isotopes") or True
+    cell = loaded.constants.cell
+    cell = with_masses(cell, *masses_and_variances(cell, isotopes))
+    write_folder(args.to, args.format, loaded.changed(cell=cell))
     files = sorted(path.name for path in args.to.iterdir())
     if args.json:
         print_json({"folder": str(args.to), "files": files})

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,10 +55,7 @@ def run(args: argparse.Namespace) -> int:
             force_folders.write_folder(target, file_format, loaded)
 
     fit, polar = loaded.fit, loaded.constants.born is not None
-    _describe(args, loaded)
-    if loaded.variances and settings.isotopes is not False:
-        given = {} if settings.isotopes is True else settings.isotopes
-        settings = replace(settings, isotopes={**loaded.variances, **given})
+    _describe(loaded)
     with progress_bar("solving"):
         found = solve_conductivity(loaded.constants, settings)
         error = None if fit is None else configuration_error(fit, settings)
@@ -106,20 +102,20 @@ def _choose_source(args: argparse.Namespace) -> str:
     return source
 
 
-def _describe(args: argparse.Namespace, loaded: force_folders.Loaded) -> None:
-    from thermaflow.physics.phonons.stated_masses import is_one_isotope
+def _describe(loaded: force_folders.Loaded) -> None:
+    from ase.data import chemical_symbols
+
+    from thermaflow.physics.phonons.masses import masses_and_variances
 
     for text in loaded.notes:
         note(text)
     if loaded.constants.born is not None:
         note("Born charges are applied.")
-    for symbol, mass in loaded.constants.masses.items():
-        kind = ", a pure isotope" if is_one_isotope(symbol, mass) else ""
-        note(f"The files give {symbol} the mass {mass:g}{kind}.")
-    if loaded.constants.masses and args.write_tdep:
-        note("The TDEP files that were written do not hold these masses.")
-    if ((args.path if args.path.is_dir() else args.path.parent) / "infile.isotopes").exists():
-        note("infile.isotopes is not read; --isotopes takes its place.")
+    cell = loaded.constants.cell
+    if cell.masses is not None or cell.variances is not None:
+        kinds = dict.fromkeys(zip(cell.numbers, *masses_and_variances(cell), strict=True))
+        listed = ", ".join(f"{chemical_symbols[z]} {m:g} ({g:.1e})" for z, m, g in kinds)
+        note(f"The files give these masses (and variances): {listed}.")
     if (fit := loaded.fit) is not None:
         note(
             f"Fitted {fit.parameters} parameters within {fit.cutoffs[0]:.2f} and "

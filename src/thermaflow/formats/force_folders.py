@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,6 @@ class Loaded:
     supercell: Cell | None = None  # one that holds both orders
     force_set: ForceSet | None = None
     fit: "Fit | None" = None
-    variances: dict[str, float] = field(default_factory=dict)  # of the masses, by element
     notes: tuple[str, ...] = ()  # for the user
 
     def changed(self, **changes: Any) -> "Loaded":
@@ -165,8 +164,7 @@ def _read_shengbte(folder: Path, polar: bool | None) -> Loaded:
 
     files = ShengBTEFiles(folder)
     wanted = files.flags.get("nonanalytic", True) if polar is None else polar
-    constants = files.force_constants(files.born_charges() if wanted else None)
-    loaded = Loaded(replace(constants, masses=files.masses), variances=files.variances)
+    loaded = Loaded(files.force_constants(files.born_charges() if wanted else None))
     return loaded.noting("The mesh, temperatures and scattering terms of CONTROL are not read.")
 
 
@@ -188,7 +186,7 @@ def _load_phono3py(
     else:
         loaded = _fit_phono3py(files, cutoffs, born)
     note = f"The mesh divides the {len(files.cell.numbers)}-atom cell of {files.path.name}."
-    return loaded.changed(masses=files.masses).noting(note)
+    return loaded.noting(note)
 
 
 def _fit_phono3py(files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | None) -> Loaded:
@@ -233,7 +231,7 @@ def write_folder(folder: Path, file_format: str, loaded: Loaded) -> None:
         if file_format == "tdep":
             tdep.write_force_constants(folder, constants)
             if loaded.force_set is not None:
-                tdep.write_force_set(folder, loaded.force_set)
+                tdep.write_force_set(folder, replace(loaded.force_set, cell=constants.cell))
             if constants.born is not None:
                 tdep.write_born_charges(folder / tdep.BORN, constants.born)
         elif file_format == "shengbte":

@@ -4,6 +4,7 @@
 directory, whichever file it is given, and its YAML loader can run code.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,9 @@ from thermaflow.formats.phonopy_objects import (
     symmetric_charges,
     to_cell,
     to_phonopy,
-    unusual_masses,
 )
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants
+from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
 from thermaflow.physics.tdep.cutoffs import MAX_PARAMETERS
 from thermaflow.physics.tdep.dense import (
     SupercellConstants,
@@ -68,12 +69,14 @@ class Phono3pyFiles:
             self._length, self._force = units.distance_to_A, units.force_to_eVperA
             self._data = data = load_phono3py_yaml(document)
             self._primitive, self._third, self._second = _cells(data, self._tolerance)
-            self.cell = to_cell(self._primitive, self._length)
+            masses = finite(self._primitive.masses)
+            self.cell = with_masses(to_cell(self._primitive, self._length), masses)
             doubted = self._length != 1 and calculator is None
             tightest = TIGHTEST_BOND_IN_BOHR if doubted else TIGHTEST_BOND
             require_solid(self.cell, _ASK_CALCULATOR, tightest)
-            self.masses = unusual_masses(self._third.numbers, self._third.masses)
             self._sites = self._sites_of(self._third)
+            if not np.allclose(self._third.masses, masses[self._sites.atoms], rtol=1e-4):
+                raise InputError("the supercell's masses do not repeat with the primitive cell")
             self._harmonic_sites = self._sites_of(self._second or self._third)
             limit = (data.dataset or {}).get("cutoff_distance")
             # Å. Pairs of atoms farther apart than this were not displaced together.
@@ -273,7 +276,8 @@ def write_folder(
             require_size(len(cell.numbers), multiple**3 * len(supercell.numbers))
             options["phonon_supercell_matrix"] = [multiple] * 3
     sites = Supercell(cell, supercell)
-    peer = _with_supercell(to_phonopy(supercell, constants.masses), sites, **options)
+    supercell = replace(supercell, masses=masses_and_variances(cell)[0][sites.atoms])
+    peer = _with_supercell(to_phonopy(supercell), sites, **options)
     homes, harmonic_homes = peer.primitive.p2s_map, peer.phonon_primitive.p2s_map
     if born is not None:
         charges = born.charges[sites.atoms[homes]]

@@ -14,12 +14,11 @@ from phonopy.structure.symmetry import symmetrize_borns_and_epsilon
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell
 from thermaflow.physics.phonons.lattices import reduced_basis, shortest_images
-from thermaflow.physics.phonons.masses import standard_masses
+from thermaflow.physics.phonons.masses import masses_and_variances
 
 # The shortest bond of a solid, over the sum of its atoms' covalent radii. Bohr read as Å give 1.9.
 TIGHTEST_BOND, LOOSEST_BOND = 0.5, 1.5
 _NOBLE_GASES = [2, 10, 18, 36, 54, 86]
-_MASS_TABLES_AGREE = 8e-4  # relative; carbon-12 is 9e-4 from carbon
 
 
 @contextmanager
@@ -49,14 +48,12 @@ def to_cell(atoms: PhonopyAtoms, length: float = 1.0) -> Cell:
     return Cell(finite(atoms.cell) * length, finite(atoms.scaled_positions), atoms.numbers)
 
 
-def to_phonopy(cell: Cell, masses: dict[str, float] | None = None) -> PhonopyAtoms:
-    symbols = [chemical_symbols[number] for number in cell.numbers]
-    standard = zip(symbols, standard_masses(cell.numbers), strict=True)
+def to_phonopy(cell: Cell) -> PhonopyAtoms:
     return PhonopyAtoms(
-        symbols,
+        [chemical_symbols[number] for number in cell.numbers],
         cell=cell.lattice,
         scaled_positions=cell.positions,
-        masses=[(masses or {}).get(symbol, mass) for symbol, mass in standard],
+        masses=masses_and_variances(cell)[0],
     )
 
 
@@ -73,18 +70,6 @@ def symmetric_charges(
         charges, dielectric, atoms, symprec=tolerance
     )
     return BornCharges(charges, dielectric) if np.abs(charges).max() > 1e-6 else None
-
-
-def unusual_masses(numbers: np.ndarray, masses: Any) -> dict[str, float]:
-    """The masses, in amu by element, that are not standard atomic weights."""
-    masses, found = finite(masses), {}
-    for number in np.unique(numbers):
-        symbol, own = chemical_symbols[number], masses[numbers == number]
-        if own.min() <= 0 or np.ptp(own) > _MASS_TABLES_AGREE * own[0]:
-            raise InputError(f"the atoms of {symbol} need one positive mass, not {np.unique(own)}")
-        if abs(own[0] / standard_masses(np.array([number]))[0] - 1) > _MASS_TABLES_AGREE:
-            found[symbol] = float(own[0])
-    return found
 
 
 def require_solid(cell: Cell, question: str, tightest: float = TIGHTEST_BOND) -> None:

@@ -25,7 +25,6 @@ from thermaflow.formats.phonopy_objects import (
     symmetric_charges,
     to_cell,
     to_phonopy,
-    unusual_masses,
 )
 from thermaflow.physics.phonons.conductivity import default_mesh
 from thermaflow.physics.phonons.force_constants import (
@@ -35,7 +34,7 @@ from thermaflow.physics.phonons.force_constants import (
     Pairs,
     Triplets,
 )
-from thermaflow.physics.phonons.stated_masses import with_stated_masses
+from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
 from thermaflow.physics.tdep.clusters import SYMMETRY_TOLERANCE, Clusters
 from thermaflow.physics.tdep.dense import (
     holding_supercell,
@@ -76,13 +75,10 @@ class ShengBTEFiles:
                 np.array([atomic_numbers[symbol] for symbol in symbols])[types],
             )
             require_solid(self.cell, "Is lfactor × lattvec in nm, and are positions fractional?")
-            self.masses: dict[str, float] = {}
-            self.variances: dict[str, float] = {}
             if not self.flags.get("autoisotopes", True):
                 masses = _filled(crystal["masses"], (len(symbols),))
-                self.masses = unusual_masses(self.cell.numbers, masses[types])
                 variances = _filled(crystal.get("gfactors"), (len(symbols),), 0)
-                self.variances = dict(zip(symbols, variances.tolist(), strict=True))
+                self.cell = with_masses(self.cell, masses[types], variances[types])
 
     def born_charges(self) -> BornCharges | None:
         with blaming(self._control):
@@ -220,7 +216,8 @@ def write_folder(folder: Path, constants: ForceConstants) -> None:
 def _control(constants: ForceConstants, repeats: np.ndarray) -> list[tuple[str, dict[str, Any]]]:
     """ShengBTE reads the namelists in this order."""
     cell, born = constants.cell, constants.born
-    numbers, types = np.unique(cell.numbers, return_inverse=True)
+    _, firsts, types = np.unique(cell.kinds, return_index=True, return_inverse=True)
+    numbers, natural = cell.numbers[firsts], cell.masses is None and cell.variances is None
     crystal = {
         "lfactor": 1 / NANOMETRE,
         "lattvec": cell.lattice.tolist(),
@@ -232,13 +229,13 @@ def _control(constants: ForceConstants, repeats: np.ndarray) -> list[tuple[str, 
     if born is not None:
         neutral = born.charges - born.charges.mean(axis=0)
         crystal |= {"epsilon": born.dielectric.tolist(), "born": neutral.mT.tolist()}
-    if constants.masses:
-        masses, variances = with_stated_masses(numbers, True, constants.masses)
-        crystal |= {"masses": masses.tolist(), "gfactors": variances.tolist()}
+    if not natural:
+        masses, variances = masses_and_variances(cell)
+        crystal |= {"masses": masses[firsts].tolist(), "gfactors": variances[firsts].tolist()}
     mesh = list(default_mesh(cell, density=0.1))
     return [
         ("allocations", {"nelements": len(numbers), "natoms": len(types), "ngrid": mesh}),
         ("crystal", crystal),
         ("parameters", {"T": 300.0}),
-        ("flags", {"nonanalytic": born is not None, "autoisotopes": not constants.masses}),
+        ("flags", {"nonanalytic": born is not None, "autoisotopes": natural}),
     ]

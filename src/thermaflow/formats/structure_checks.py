@@ -7,7 +7,7 @@ from ase.data import atomic_masses, covalent_radii
 from thermaflow.errors import InputError
 from thermaflow.material import PlainStructure, moved, own_masses, own_moments, to_plain
 from thermaflow.physics.geometry import find_bonds
-from thermaflow.physics.phonons.masses import is_natural, isotope_masses
+from thermaflow.physics.phonons.masses import isotope_masses, names_isotope, unless_natural
 
 MAX_ATOMS = 2000
 MAX_STRUCTURES_PER_FILE = 10_000
@@ -25,7 +25,7 @@ def checked(atoms: Atoms) -> PlainStructure:
         if len(site) > 1 or min(site.values()) < 1 - OCCUPANCY_ROUNDING:
             raise InputError("a site has partial occupancy; give an ordered structure")
     crystal = moved(atoms, atoms.cell.array, atoms.positions)
-    crystal.set_masses(_masses(atoms))
+    crystal.set_masses(unless_natural(atoms.numbers, own_masses(atoms)))
     crystal.set_initial_magnetic_moments(None)  # vectors cannot be overwritten by numbers
     crystal.set_initial_magnetic_moments(_moments(atoms))
     return to_plain(crystal)
@@ -81,8 +81,7 @@ def meant_mass(number: int, mass: float) -> float:
     Theirs are often rounded, as 28.1 for silicon or VASP's 7.01 for lithium, or just 0 or 1.
     """
     natural, isotopes = atomic_masses[number], np.array(list(isotope_masses(number).values()))
-    names_isotope = np.abs(isotopes - mass).min() < 0.004
-    near = abs(mass / natural - 1) < 0.015 and not names_isotope
+    near = abs(mass / natural - 1) < 0.015 and not names_isotope(number, mass)
     if mass <= 1 or near or mass in (round(natural), round(natural, 1)):
         return natural
     if not isotopes.min() - 0.5 < mass < isotopes.max() + 0.5:
@@ -91,16 +90,6 @@ def meant_mass(number: int, mass: float) -> float:
             "which has no such isotope. Correct the mass"
         )
     return mass
-
-
-def _masses(atoms: Atoms) -> np.ndarray | None:
-    """None if all are natural, so that writing them out does not make another material."""
-    if (masses := own_masses(atoms)) is None:
-        return None
-    if not (np.isfinite(masses) & (masses > 0)).all():
-        raise InputError("a mass is not a positive number")
-    natural = is_natural(atoms.numbers, masses)
-    return None if natural.all() else np.where(natural, atomic_masses[atoms.numbers], masses)
 
 
 def _moments(atoms: Atoms) -> np.ndarray | None:

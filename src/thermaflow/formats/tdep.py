@@ -20,6 +20,7 @@ from thermaflow.physics.phonons.force_constants import (
     Pairs,
     Triplets,
 )
+from thermaflow.physics.phonons.masses import masses_and_variances, mean_and_variance, with_masses
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell
 from thermaflow.units import BOHR
@@ -27,6 +28,7 @@ from thermaflow.units import BOHR
 UNIT_CELL = "infile.ucposcar"
 FORCES = "infile.forces"
 BORN = "infile.lotosplitting"
+ISOTOPES = "infile.isotopes"
 # TDEP reads the first name and writes the second.
 PAIR_FILES = ("infile.forceconstant", "outfile.forceconstant")
 _DIPOLE_SUBTRACTED = 3  # TDEP's polar correction type
@@ -35,7 +37,7 @@ _DIPOLE_SUBTRACTED = 3  # TDEP's polar correction type
 def read_force_set(folder: Path | str) -> ForceSet:
     """Read the cells, `infile.positions` and `infile.forces`, checked against `infile.meta`."""
     folder = Path(folder)
-    cell = _wrapped(read_poscar(folder / UNIT_CELL))
+    cell = _read_unit_cell(folder / UNIT_CELL, folder)
     supercell = read_poscar(folder / "infile.ssposcar")
     try:
         Supercell(cell, supercell)
@@ -54,6 +56,38 @@ def read_force_set(folder: Path | str) -> ForceSet:
     steps = positions - supercell.positions
     displacements = (steps - np.rint(steps)) @ supercell.lattice
     return ForceSet(cell, supercell, displacements, forces, temperature)
+
+
+def _read_unit_cell(path: Path, folder: Path) -> Cell:
+    """With the masses of the folder's `infile.isotopes`: shares and masses for each atom."""
+    cell = _wrapped(read_poscar(path))
+    if not (folder / ISOTOPES).exists():
+        return cell
+    lines, mixtures = NumberLines(folder / ISOTOPES), []
+    for _ in cell.numbers:
+        shares, masses = lines.rows(lines.integer("the number of isotopes", 1), 2).T
+        if not (shares.min() >= 0 and shares.any() and masses.min() > 0.9):
+            raise lines.error("expected a concentration and then a mass in amu for each isotope")
+        mixtures.append(mean_and_variance(masses, shares))
+    if lines.remaining:
+        raise lines.error(f"more follows the {len(cell.numbers)} atoms of {UNIT_CELL}")
+    return with_masses(cell, *np.transpose(mixtures))
+
+
+def _write_unit_cell(folder: Path, cell: Cell) -> None:
+    write_poscar(folder / UNIT_CELL, _wrapped(cell))
+    if cell.masses is None and cell.variances is None:
+        return
+    # Only the mean and the variance matter, and two equal shares can have any.
+    masses, variances = masses_and_variances(cell)
+    (folder / ISOTOPES).write_text(
+        "".join(
+            f"2\n0.5 {mass - spread:.12f}\n0.5 {mass + spread:.12f}\n"
+            if spread
+            else f"1\n1 {mass}\n"
+            for mass, spread in zip(masses, masses * np.sqrt(variances), strict=True)
+        )
+    )
 
 
 def _read_configurations(path: Path, atoms: int, count: int | None, source: str) -> np.ndarray:
@@ -76,7 +110,7 @@ def write_force_set(folder: Path | str, force_set: ForceSet) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     supercell, temperature = force_set.supercell, force_set.temperature or 0.0
     count, atoms, _ = force_set.forces.shape
-    write_poscar(folder / UNIT_CELL, _wrapped(force_set.cell))
+    _write_unit_cell(folder, force_set.cell)
     write_poscar(folder / "infile.ssposcar", supercell)
     positions = supercell.positions + force_set.displacements @ np.linalg.inv(supercell.lattice)
     (folder / "infile.positions").write_text(format_rows(positions % 1))
@@ -119,7 +153,7 @@ def read_force_constants(folder: Path | str) -> ForceConstants:
     cell_path = folder / UNIT_CELL
     if not cell_path.exists() and (folder.resolve().parent / UNIT_CELL).exists():
         cell_path = folder.resolve().parent / UNIT_CELL
-    cell = _wrapped(read_poscar(cell_path))
+    cell = _read_unit_cell(cell_path, folder)
     name = next((name for name in PAIR_FILES if (folder / name).exists()), PAIR_FILES[1])
 
     lines = NumberLines(folder / name)
@@ -188,7 +222,7 @@ def write_force_constants(folder: Path | str, constants: ForceConstants) -> None
     """Write the unit cell, `outfile.forceconstant` and `outfile.forceconstant_thirdorder`."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    write_poscar(folder / UNIT_CELL, _wrapped(constants.cell))
+    _write_unit_cell(folder, constants.cell)
     (folder / PAIR_FILES[1]).write_text(
         _format_clusters(constants.cell, constants.pairs) + _format_polar_part(constants)
     )

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import Cell, ForceConstants
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix, require_real
+from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.phonons.solver import crystal, spectra
 from thermaflow.physics.phonons.solver.extrapolation import step_error, step_from
 from thermaflow.physics.phonons.solver.mesh import build_mesh
@@ -19,7 +20,6 @@ from thermaflow.physics.phonons.solver.modes import find_modes
 from thermaflow.physics.phonons.solver.settings import SolverSettings
 from thermaflow.physics.phonons.solver.solution import Solution, solve_on_mesh
 from thermaflow.physics.phonons.solver.tables import arrange_couplings
-from thermaflow.physics.phonons.stated_masses import with_stated_masses
 
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
@@ -79,13 +79,13 @@ def solve_conductivity(
     """
     settings = settings or SolverSettings()
     _check_constants(constants)
-    given, stated_masses = constants.cell, constants.masses
+    given = constants.cell
     constants = crystal.to_primitive(constants)
     cell, extrapolate = constants.cell, settings.mesh is None
     meshed = cell if extrapolate and len(given.numbers) > len(cell.numbers) else given
     require_few_atoms(len(cell.numbers))
     divisions = np.broadcast_to(settings.mesh or default_mesh(meshed), 3)
-    masses, variances = with_stated_masses(cell.numbers, settings.isotopes, stated_masses)
+    masses, variances = masses_and_variances(cell, settings.isotopes)
     matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
     operations = crystal.operations_of(matrix)
     points = math.prod(divisions.tolist()) * len(meshed.numbers) // len(cell.numbers)

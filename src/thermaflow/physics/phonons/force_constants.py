@@ -1,6 +1,6 @@
 """Force constants as lists of clusters. The first atom of a cluster is in the home cell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,11 +16,12 @@ class Cell:
     numbers: np.ndarray  # (atoms,), atomic numbers
     masses: np.ndarray | None = None  # (atoms,), amu; None for natural isotopes
     moments: np.ndarray | None = None  # (atoms,), μB; None if no magnetic order is given
+    variances: np.ndarray | None = None  # (atoms,), of the masses; None if those imply them
 
     @property
     def kinds(self) -> np.ndarray:
         """What symmetry must keep, in place of the atomic numbers."""
-        return site_kinds(self.numbers, self.masses, self.moments)
+        return site_kinds(self.numbers, self.masses, self.moments, self.variances)
 
 
 @dataclass(frozen=True)
@@ -59,4 +60,3 @@ class ForceConstants:
     pairs: Pairs
     triplets: Triplets
     born: BornCharges | None = None
-    masses: dict[str, float] = field(default_factory=dict)  # amu, by element, where not standard

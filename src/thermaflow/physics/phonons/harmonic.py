@@ -6,7 +6,7 @@ from thermaflow.errors import UnstableError
 from thermaflow.physics.phonons.dipole import DipoleSum
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
 from thermaflow.physics.phonons.lattices import reciprocal_basis, reduced_basis, shortest_images
-from thermaflow.physics.phonons.masses import standard_masses
+from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.units import SQRT_EIGENVALUE_TO_THZ
 
 # THz. An imaginary frequency smaller than this is rounding in the constants.
@@ -25,8 +25,7 @@ class DynamicalMatrix:
         masses: np.ndarray | None = None,
     ) -> None:
         self.cell = cell
-        masses = cell.masses if masses is None else masses
-        self.masses = standard_masses(cell.numbers) if masses is None else masses
+        self.masses = masses_and_variances(cell)[0] if masses is None else masses
         atoms = len(cell.numbers)
         self.bands = 3 * atoms
         shifts, which = np.unique(pairs.shifts, axis=0, return_inverse=True)

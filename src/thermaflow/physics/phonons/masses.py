@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -10,11 +11,13 @@ import periodictable
 from ase.data import atomic_masses, atomic_masses_legacy
 
 from thermaflow.errors import InputError
+from thermaflow.physics.phonons.force_constants import Cell
 
 # By element symbol: a mass variance Σ f (1 − m/m̄)², or the fraction f of each mass number.
 Isotopes = Mapping[str, float | Mapping[int, float]]
 
 WEIGHT_REVISIONS = 5e-4  # relative; zinc has been 65.38, 65.39 and 65.409
+ISOTOPE_ROUNDING = 0.004  # amu
 HYDROGEN_ISOTOPES = {"D": periodictable.D.mass, "T": periodictable.T.mass}
 
 
@@ -28,29 +31,55 @@ def isotope_masses(number: int) -> dict[int, float]:
     return {each.isotope: each.mass for each in periodictable.elements[int(number)]}
 
 
+def names_isotope(number: int, mass: float) -> bool:
+    return any(abs(each - mass) < ISOTOPE_ROUNDING for each in isotope_masses(number).values())
+
+
 def is_natural(numbers: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Whether each mass is its element's standard weight, in one edition of the tables."""
     editions = [atomic_masses[numbers], atomic_masses_legacy[numbers], standard_masses(numbers)]
-    return np.abs(masses / np.array(editions) - 1).min(axis=0) <= WEIGHT_REVISIONS
+    return (np.abs(masses / np.array(editions) - 1) <= WEIGHT_REVISIONS).any(axis=0)
+
+
+def unless_natural(numbers: np.ndarray, masses: np.ndarray | None) -> np.ndarray | None:
+    """None if all are natural, so that writing them out does not make another material."""
+    if masses is None:
+        return None
+    if not (np.isfinite(masses) & (masses > 0)).all():
+        raise InputError("a mass is not a positive number")
+    natural = is_natural(numbers, masses)
+    return None if natural.all() else np.where(natural, atomic_masses[numbers], masses)
+
+
+def with_masses(cell: Cell, masses: np.ndarray, variances: np.ndarray | None = None) -> Cell:
+    """The cell with what a file states for each atom. What goes without saying is left out."""
+    cell = replace(cell, masses=unless_natural(cell.numbers, masses), variances=None)
+    if variances is None or np.allclose(variances, masses_and_variances(cell)[1], atol=1e-12):
+        return cell
+    if not all(map(_is_fraction, variances)):
+        raise InputError("a mass variance is not from 0 to 1")
+    return replace(cell, variances=variances)
 
 
 def masses_and_variances(
-    numbers: np.ndarray, isotopes: bool | Isotopes, own: np.ndarray | None = None
+    cell: Cell, isotopes: bool | Isotopes = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mean masses in amu and mass variances, (atoms,) each.
 
-    What `isotopes` leaves unsaid follows from the crystal's `own` masses, or else is natural.
+    What `isotopes` leaves unsaid is the cell's own, or else natural.
     """
     given: Isotopes = {} if isinstance(isotopes, bool) else isotopes
-    elements = [periodictable.elements[int(number)] for number in numbers]
+    elements = [periodictable.elements[int(number)] for number in cell.numbers]
     masses, variances = np.array([_mixture(e, given.get(e.symbol)) for e in elements]).T
-    if own is not None:
-        for atom in np.flatnonzero(~is_natural(numbers, own)):
+    if (own := cell.masses) is not None:
+        for atom in np.flatnonzero(~is_natural(cell.numbers, own)):
             entry = given.get(elements[atom].symbol)
             if not isinstance(entry, Mapping):
                 masses[atom] = own[atom]
             if entry is None:
                 variances[atom] = _least_variance(elements[atom], own[atom])
+    if cell.variances is not None:
+        variances = np.where([e.symbol in given for e in elements], variances, cell.variances)
     return masses, variances * (isotopes is not False)
 
 
@@ -58,7 +87,7 @@ def _least_variance(element: Any, mass: float) -> float:
     """Of the mix of the two natural isotopes on either side of a mean mass; 0 for a pure one."""
     natural = [each.mass for each in element if each.abundance]
     lighter, heavier = [m for m in natural if m <= mass], [m for m in natural if m >= mass]
-    if mass == round(mass) or not (lighter and heavier):  # a whole number names one isotope
+    if mass == round(mass) or names_isotope(element.number, mass) or not (lighter and heavier):
         return 0.0
     return (mass - max(lighter)) * (min(heavier) - mass) / mass**2
 
@@ -102,5 +131,11 @@ def _mixture(element: Any, given: float | Mapping[int, float] | None) -> tuple[f
     if not fractions.any():  # no stable isotope
         return element.mass, 0.0
     masses = np.array([element[int(number)].mass for number in shares])
-    mean = np.average(masses, weights=fractions)
-    return mean if given else element.mass, np.average((1 - masses / mean) ** 2, weights=fractions)
+    mean, variance = mean_and_variance(masses, fractions)
+    return mean if given else element.mass, variance
+
+
+def mean_and_variance(masses: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    """Of a mixture of isotopes. The variance is Σ f (1 − m/m̄)²."""
+    mean = np.average(masses, weights=shares)
+    return mean, np.average((1 - masses / mean) ** 2, weights=shares)

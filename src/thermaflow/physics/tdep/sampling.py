@@ -25,7 +25,7 @@ class Sampler:
         self.temperature = temperature
         self._sites = supercell.atoms
         count = len(self._sites)
-        masses, _ = masses_and_variances(supercell.unit.numbers, False, supercell.unit.masses)
+        masses, _ = masses_and_variances(supercell.unit)
         self._masses = np.repeat(masses[self._sites], 3)
         self._vectors = supercell.separations()
         self._distances = np.linalg.norm(self._vectors, axis=2) + np.diag(np.full(count, np.inf))

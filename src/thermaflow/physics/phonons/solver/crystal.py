@@ -127,8 +127,9 @@ def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
     offsets = positions[:, None] - positions
     same = np.linalg.norm((offsets - np.rint(offsets)) @ lattice, axis=2) < 0.1
     kept, sites = np.unique(same.argmax(axis=1), return_inverse=True)
-    masses, moments = (None if each is None else each[kept] for each in (cell.masses, cell.moments))
-    return Cell(lattice, positions[kept] % 1, cell.numbers[kept], masses, moments), sites
+    own = (cell.masses, cell.moments, cell.variances)
+    properties = (None if each is None else each[kept] for each in own)
+    return Cell(lattice, positions[kept] % 1, cell.numbers[kept], *properties), sites
 
 
 def _shifts_in(
