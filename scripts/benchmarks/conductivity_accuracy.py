@@ -31,10 +31,10 @@ def crystal(data, name):
     return reference_constants(data, name)
 
 
-def worst(found, voigt):
-    """The largest difference in any element of the tensor, relative to κ."""
+def worst(tensor, voigt):
+    """The largest difference in any element of the tensor, relative to a third of its trace."""
     theirs = tensors(voigt)
-    return f"{np.abs(found.kappa_tensor - theirs).max() / (theirs.trace(0, 1, 2)[0] / 3):.2%}"
+    return f"{np.abs(tensor - theirs).max() / (theirs.trace(0, 1, 2)[0] / 3):.2%}"
 
 
 def against_phono3py(data):
@@ -51,7 +51,6 @@ def against_phono3py(data):
         direct = peer_conductivity(constants, mesh, width, is_LBTE=True, is_isotope=True)
         waves = peer_conductivity(constants, mesh, width, is_isotope=True, transport_type="IBDB19")
         single = solve(constants, mesh, smearing=width, solver="rta")
-        coherent = abs(single.kappa_coherent[0] / waves.kappa_inter[0, 0, :3].mean() - 1)
         polar = ""
         if name in ("MgO", "hexagonal"):
             charged = (
@@ -61,15 +60,17 @@ def against_phono3py(data):
             )
             setup = {"harmonic_supercell": [6, 6, 6] if name == "MgO" else [5, 5, 3]}
             theirs = peer_conductivity(charged, mesh, width, setup=setup, is_isotope=True)
-            polar = worst(solve(charged, mesh, smearing=width, solver="rta"), theirs.kappa)
-        iterative = worst(solve(constants, mesh, smearing=width), direct.kappa)
+            polar = worst(
+                solve(charged, mesh, smearing=width, solver="rta").particle_tensor, theirs.kappa
+            )
+        iterative = worst(solve(constants, mesh, smearing=width).particle_tensor, direct.kappa)
         yield (
             name,
             mesh,
             width,
-            worst(single, direct.kappa_RTA),
+            worst(single.particle_tensor, direct.kappa_RTA),
             iterative,
-            f"{coherent:.2%}",
+            worst(single.coherent_tensor, waves.kappa_inter),
             polar,
         )
 
@@ -79,7 +80,8 @@ def against_tdep(data):
     for name, variant, mesh, kelvin, single, collective in TDEP_ROWS:
         constants, theirs = reference_constants(data, name, variant), single + collective
         found = [
-            solve(constants, mesh, [kelvin], convention=c).kappa[0] for c in ("tdep", "standard")
+            solve(constants, mesh, [kelvin], convention=c).kappa_particle[0]
+            for c in ("tdep", "standard")
         ]
         cells = [f"{kappa:#.4g} ({kappa / theirs - 1:+.1%})" for kappa in found]
         yield name + ", polar" * ("polar" in variant), mesh, kelvin, f"{theirs:#.4g}", *cells
@@ -90,7 +92,7 @@ def against_tetrahedra(data):
     for name, mesh in [("ZrNiSn", 11), ("MgO", 15)]:
         constants = crystal(data, name)
         theirs = peer_conductivity(constants, mesh, is_LBTE=True, is_isotope=True).kappa[0, 0, 0]
-        kappa = solve(constants, mesh).kappa[0]
+        kappa = solve(constants, mesh).kappa_particle[0]
         yield name, mesh, f"{theirs:#.4g}", f"{kappa:#.4g} ({kappa / theirs - 1:+.1%})"
 
 

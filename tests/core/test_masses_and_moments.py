@@ -120,7 +120,7 @@ def test_the_conductivity_scales_with_the_mass():
     light_kappa, heavy_kappa = (
         solve_conductivity(
             each, SolverSettings(mesh=6, temperatures=(t,), tolerance=0), estimate_mesh_error=False
-        ).kappa[0]
+        ).kappa_particle[0]
         for each, t in ((constants, 1000), (heavy, 500))
     )
     assert heavy_kappa == pytest.approx(light_kappa, rel=1e-3)

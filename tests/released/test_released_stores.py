@@ -30,4 +30,5 @@ def test_rows_learning_curves_and_constants_open(version, tmp_path, capsys):
     assert main(["export", str(tmp_path / "new"), "--material", "Al", "--to", files]) == 0
     assert main(["kappa", files, "--mesh", "9", "--json"]) == 0
     [aluminium] = [row for row in then["rows"] if row["name"] == "Al"]
-    assert json.loads(capsys.readouterr().out)["kappa"] == pytest.approx(aluminium["kappa"], 0.03)
+    found = json.loads(capsys.readouterr().out)
+    assert found["kappa_particle"] == pytest.approx(aluminium["kappa"], 0.03)

@@ -63,8 +63,11 @@ def test_using_symmetry_changes_nothing(name, monkeypatch):
         found._solution.lifetimes.max(), expected._solution.lifetimes.max(), 1e-4
     )
     # Without symmetry the cusps of crossing bands cannot be told from slopes, so take them out.
-    assert found.kappa - found.kappa_single_mode == pytest.approx(
-        expected.kappa - expected.kappa_single_mode, rel=5e-3
+    assert found.kappa_particle - found.kappa_single_mode == pytest.approx(
+        expected.kappa_particle - expected.kappa_single_mode, rel=5e-3
+    )
+    np.testing.assert_allclose(
+        found.coherent_tensor, expected.coherent_tensor, atol=1e-3 * expected.kappa_coherent[0]
     )
 
 
@@ -117,14 +120,15 @@ def test_temperatures_do_not_affect_each_other():
 
 def test_a_tiny_sample_is_ballistic():
     result = solve(SALT, 9, boundary_length=1e-6, isotopes=False)
-    assert result.kappa == pytest.approx(solve(SALT, 9, boundary_length=2e-6).kappa / 2, rel=1e-3)
-    assert result.kappa == pytest.approx(result.kappa_single_mode, rel=1e-3)
+    doubled = solve(SALT, 9, boundary_length=2e-6)
+    assert result.kappa_particle == pytest.approx(doubled.kappa_particle / 2, rel=1e-3)
+    assert result.kappa_particle == pytest.approx(result.kappa_single_mode, rel=1e-3)
 
 
 @pytest.mark.parametrize("smearing", [None, 0.3])
 def test_a_cold_pure_crystal_converges_far_above_the_single_mode_result(smearing):
     result = solve(DIAMOND, 13, temperatures=[50, 100, 300], isotopes=False, smearing=smearing)
-    gains = result.kappa / result.kappa_single_mode
+    gains = result.kappa_particle / result.kappa_single_mode
     assert gains[0] > 5
     assert gains[0] > gains[1] > gains[2] > 1.1
 
@@ -150,6 +154,20 @@ def test_the_mesh_error_reaches_a_much_finer_mesh():
     assert distance < coarse.mesh_error < 4 * distance
 
 
+def test_the_errors_hold_where_most_heat_is_coherent():
+    constants = model_crystals.monoclinic()
+    glassy = replace(
+        constants, triplets=replace(constants.triplets, blocks=20 * constants.triplets.blocks)
+    )
+    full = solve_conductivity(glassy, SolverSettings(9, [300], tolerance=0))
+    assert full.kappa_coherent > full.kappa_particle
+    assert full.kappa == pytest.approx(full.kappa_tensor.trace(0, 1, 2) / 3)
+    assert full.kappa_on_mesh == pytest.approx(full.kappa)
+    runs = [solve(glassy, 9, tolerance=0.02, seed=seed) for seed in range(10)]
+    assert sum(abs(run.kappa[0] - full.kappa[0]) <= run.sampling_error[0] for run in runs) >= 9
+    assert abs(solve(glassy, 19, tolerance=0.01).kappa - full.kappa) < full.mesh_error
+
+
 def test_without_a_mesh_the_result_is_carried_to_an_endless_one():
     constants, chosen = model_crystals.rock_salt(), SolverSettings(temperatures=[300], solver="rta")
     result = solve_conductivity(constants, chosen)
@@ -172,7 +190,7 @@ def test_a_repeated_sample_isolates_the_change_in_the_constants():
     first = solve(SALT, 15, tolerance=0.02, isotopes=False)
     stronger = replace(SALT, triplets=replace(SALT.triplets, blocks=2 * SALT.triplets.blocks))
     second = solve(stronger, 15, like=first, tolerance=0.02, isotopes=False)
-    assert second.kappa == pytest.approx(first.kappa / 4, rel=2e-4)
+    assert second.kappa_particle == pytest.approx(first.kappa_particle / 4, rel=2e-4)
 
 
 def test_the_report_is_plain_and_adds_up():
@@ -181,9 +199,9 @@ def test_the_report_is_plain_and_adds_up():
     density, spectrum = report["density_of_states"], report["spectral_kappa"]
     assert np.trapezoid(density["states"], density["frequencies"]) == pytest.approx(6, rel=0.01)
     areas = np.trapezoid(spectrum["kappa"], spectrum["frequencies"])
-    np.testing.assert_allclose(areas, result.kappa, rtol=0.01)
+    np.testing.assert_allclose(areas, result.kappa_particle, rtol=0.01)
     np.testing.assert_allclose(
-        np.array(report["cumulative_kappa"]["kappa"])[:, -1], result.kappa, 1e-3
+        np.array(report["cumulative_kappa"]["kappa"])[:, -1], result.kappa_particle, 1e-3
     )
     dispersion = report["dispersion"]
     assert dispersion["labels"][:2] == ["Γ", "X"]

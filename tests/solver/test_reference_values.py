@@ -16,7 +16,7 @@ from thermaflow.physics.tdep.supercell import Supercell
 def kappa(constants, **settings):
     return solve_conductivity(
         constants, SolverSettings(**settings), estimate_mesh_error=False
-    ).kappa
+    ).kappa_particle
 
 
 def test_phono3py_with_a_gaussian(shared_data):

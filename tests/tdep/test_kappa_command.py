@@ -31,14 +31,16 @@ def folder(copper, tmp_path):
 def test_zrnisn_gives_phono3pys_value(shared_data, kappa, where, options, tolerance):
     settings = "--mesh 11 --temperature 500 --solver rta --smearing 0.1 --no-isotopes --tolerance 0"
     found = kappa(shared_data / "force_sets" / "ZrNiSn" / where, *settings.split(), *options)
-    assert found["kappa"] == pytest.approx([4.0511], rel=tolerance)
+    assert found["kappa_particle"] == pytest.approx([4.0511], rel=tolerance)
+    total = found["kappa_particle"][0] + found["kappa_coherent"][0]
+    assert found["kappa"] == pytest.approx([total]) == [np.trace(found["kappa_tensor"][0]) / 3]
 
 
 @pytest.mark.parametrize(("options", "expected"), [(["--no-polar"], 62.306), ([], 62.468)])
 def test_mgo_forces_give_tdeps_value(shared_data, kappa, options, expected):
     settings = ["--mesh", 15, "--temperature", 300, "--cutoffs", 6, 4, "--convention", "tdep"]
     found = kappa(shared_data / "force_sets" / "MgO", *settings, *options)
-    assert found["kappa"] == pytest.approx([expected], rel=0.04)
+    assert found["kappa_particle"] == pytest.approx([expected], rel=0.04)
     assert found["polar"] == (not options)
 
 

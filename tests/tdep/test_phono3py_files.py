@@ -328,4 +328,4 @@ def test_phono3pys_examples_give_its_values(shared_data, name, settings, in_plan
     found = solve_conductivity(
         constants, replace(single_mode, **settings), estimate_mesh_error=False
     )
-    assert found.kappa_tensor[0].diagonal()[1:] == pytest.approx([in_plane, along_c], rel=0.02)
+    assert found.particle_tensor[0].diagonal()[1:] == pytest.approx([in_plane, along_c], rel=0.02)

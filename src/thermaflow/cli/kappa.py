@@ -60,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
         found = solve_conductivity(loaded.constants, settings)
         error = None if fit is None else configuration_error(fit, settings)
     result = summarise(found, error) | {
+        "kappa_particle_tensor": found.particle_tensor.tolist(),
         "source": source,
         "polar": polar,
         "cutoffs": fit and fit.cutoffs,
@@ -128,8 +129,9 @@ def _print(result: dict[str, Any], extrapolated: bool) -> None:
         "T (K)": result["temperatures"],
         "κ": result["kappa"],
         "± (95%)": result["kappa_error"],
-        "single-mode": result["kappa_single_mode"],
+        "particle": result["kappa_particle"],
         "coherent": result["kappa_coherent"],
+        "single-mode": result["kappa_single_mode"],
     }
     for axis, name in enumerate(["κxx", "κyy", "κzz"]):
         columns[name] = [tensor[axis][axis] for tensor in result["kappa_tensor"]]
@@ -139,3 +141,6 @@ def _print(result: dict[str, Any], extrapolated: bool) -> None:
     mesh = "×".join(map(str, result["mesh"]))
     where = "extrapolated from" if extrapolated else "on"
     print(f"\nIn W/(m K), {where} a {mesh} mesh. The error covers: {covered}.")
+    print(
+        "κ and its tensor are particle plus coherent; single-mode approximates the particle part."
+    )

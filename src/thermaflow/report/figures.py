@@ -13,6 +13,11 @@ import numpy as np
 Figure = dict[str, Any]
 
 KAPPA = "κ (W/(m K))"
+PARTS = {
+    "kappa_particle": "particle",  # which rows of release 0.1 lack
+    "kappa_coherent": "coherent",
+    "kappa_single_mode": "single-mode",
+}
 FREQUENCY = "Frequency (THz)"
 MOST_LIFETIMES = 250  # keeps a report on thousands of materials small
 
@@ -31,8 +36,12 @@ def material_figures(row: Mapping[str, Any], curves: Mapping[str, Any] | None) -
         return
     temperatures = row["temperatures"]
     total = series("line", temperatures, row["kappa"], "κ, 95% error", errors=row["kappa_error"])
-    single = series("points", temperatures, row["kappa_single_mode"], "single-mode")
-    yield figure("Conductivity", "T (K)", {"label": KAPPA, "zero": True}, total, single)
+    parts = [
+        series("points", temperatures, row[key], name)
+        for key, name in PARTS.items()
+        if row.get(key)
+    ]
+    yield figure("Conductivity", "T (K)", {"label": KAPPA, "zero": True}, total, *parts)
     if curves is None:
         return
 
@@ -49,11 +58,11 @@ def material_figures(row: Mapping[str, Any], curves: Mapping[str, Any] | None) -
     cumulative = curves["cumulative_kappa"]
     lines_by_path = by_temperature("line", cumulative["mean_free_paths"], cumulative["kappa"], 3)
     free_path = {"label": "Mean free path (nm)", "log": True}
-    yield figure("Cumulative conductivity", free_path, KAPPA, *lines_by_path)
+    yield figure("Cumulative conductivity", free_path, f"Particle {KAPPA}", *lines_by_path)
 
     spectral = curves["spectral_kappa"]
     spectra = by_temperature("line", spectral["frequencies"], spectral["kappa"], 1)
-    yield figure("Spectral conductivity", FREQUENCY, "W/(m K) per THz", *spectra)
+    yield figure("Spectral conductivity", FREQUENCY, f"Particle {KAPPA} per THz", *spectra)
 
     states = curves["density_of_states"]
     density = series("line", states["frequencies"], states["states"])

@@ -39,16 +39,31 @@ class Conductivity:
     """Conductivities in W/(m K), one for each temperature. A scalar is a third of the trace."""
 
     temperatures: np.ndarray  # K
-    kappa: np.ndarray  # without the coherent term
-    kappa_single_mode: np.ndarray
-    kappa_coherent: np.ndarray
-    kappa_tensor: np.ndarray  # (temperatures, 3, 3), in the axes of the given cell
+    particle_tensor: np.ndarray  # (temperatures, 3, 3), in the axes of the given cell
+    coherent_tensor: np.ndarray  # the same for the heat carried between bands, on the mesh
+    kappa_single_mode: np.ndarray  # what `kappa_particle` is in the relaxation-time approximation
     kappa_on_mesh: np.ndarray  # `kappa` before any extrapolation
     sampling_error: np.ndarray  # 95% half-width about the sum of every triplet
     mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
     mesh: tuple[int, int, int]  # of the primitive cell, unless the settings gave it
     _solution: Solution = field(repr=False)
     _matrix: DynamicalMatrix = field(repr=False)
+
+    @property
+    def kappa_tensor(self) -> np.ndarray:
+        return self.particle_tensor + self.coherent_tensor
+
+    @property
+    def kappa(self) -> np.ndarray:
+        return self.kappa_particle + self.kappa_coherent
+
+    @property
+    def kappa_particle(self) -> np.ndarray:
+        return self.particle_tensor.trace(0, 1, 2) / 3
+
+    @property
+    def kappa_coherent(self) -> np.ndarray:
+        return self.coherent_tensor.trace(0, 1, 2) / 3
 
     def report(self) -> dict[str, Any]:
         """Curves as plain lists, computed now. docs/solver.md lists the keys and units."""
@@ -114,14 +129,15 @@ def solve_conductivity(
         if extrapolate:
             tensor, single_mode = tensor + half.tensor, single_mode + half.single_mode
             sampling_error = half.sampling_error
+    coherent = fine.coherent.trace(0, 1, 2) / 3
     return Conductivity(
         temperatures=np.array(settings.temperatures),
-        kappa=tensor.trace(0, 1, 2) / 3,
+        particle_tensor=tensor,
+        coherent_tensor=fine.coherent,
         kappa_single_mode=single_mode,
-        kappa_coherent=fine.coherent,
-        kappa_tensor=tensor,
-        kappa_on_mesh=fine.kappa,
-        sampling_error=sampling_error,
+        kappa_on_mesh=fine.kappa + coherent,
+        # The coherent term has the same sampled rates, and is given the same relative error.
+        sampling_error=sampling_error * (1 + coherent / np.maximum(fine.kappa, 1e-300)),
         mesh_error=mesh_error,
         mesh=tuple(divisions.tolist()),
         _solution=fine,

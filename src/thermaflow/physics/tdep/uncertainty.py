@@ -59,6 +59,7 @@ def summarise(found: Conductivity, relative_error: float | np.ndarray | None) ->
         "temperatures": found.temperatures.tolist(),
         "kappa": found.kappa.tolist(),
         "kappa_error": total.tolist(),
+        "kappa_particle": found.kappa_particle.tolist(),
         "kappa_single_mode": found.kappa_single_mode.tolist(),
         "kappa_coherent": found.kappa_coherent.tolist(),
         "kappa_tensor": found.kappa_tensor.tolist(),

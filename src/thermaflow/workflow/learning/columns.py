@@ -11,9 +11,8 @@ from thermaflow.settings import check_keys
 from thermaflow.workflow.campaign import Campaign
 
 Row = Mapping[str, Any]
-# These are lists in a row. Those along `temperatures` are offered as kappa_300K and so on.
-NOT_SCALAR = ("elastic_tensor", "temperatures")
-BY_TEMPERATURE = "kappa"
+NOT_SCALAR = ("elastic_tensor", "temperatures", "cutoffs", "kappa_tensor", "kappa_interval")
+BY_TEMPERATURE = "kappa"  # lists along `temperatures`, offered as kappa_300K and so on
 
 
 class Entry(NamedTuple):
@@ -40,10 +39,10 @@ def column_makers(makers: Iterable[PropertyMaker]) -> dict[str, PropertyMaker]:
     found: dict[str, PropertyMaker] = {}
     for maker in makers:
         temperatures = getattr(maker, "temperatures", ())
-        for name in maker.units:
+        for name in (name for name in maker.units if name not in NOT_SCALAR):
             if temperatures and name.startswith(BY_TEMPERATURE):
                 found |= {f"{name}_{kelvin:g}K": maker for kelvin in temperatures}
-            elif name not in NOT_SCALAR:
+            else:
                 found[name] = maker
     return found
 

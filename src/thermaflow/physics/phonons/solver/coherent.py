@@ -11,35 +11,40 @@ from thermaflow.physics.phonons.solver.modes import Modes
 
 
 def coherent_conductivity(modes: Modes, rates: np.ndarray, temperatures: np.ndarray) -> np.ndarray:
-    """A third of the trace in W/(m K), from `rates` (stars, bands, temperatures) in 1/ps."""
-    operator, bands = modes.velocity_operator, np.arange(modes.sets.shape[1])
-    speeds = np.sum(operator.real**2 + operator.imag**2, axis=1)
-    speeds[modes.sets[:, :, None] == modes.sets[:, None]] = 0
-    speeds[:, bands, bands] = _within_sets(modes)
-    speeds *= modes.mesh.weights[:, None, None]
+    """(temperatures, 3, 3) in W/(m K), from `rates` (stars, bands, temperatures) in 1/ps."""
+    operator = modes.velocity_operator.reshape(len(modes.sets), 3, -1)
+    apart, within = modes.sets[:, :, None] != modes.sets[:, None], _within_sets(modes)
     gaps = (2 * np.pi * (modes.frequencies[:, :, None] - modes.frequencies[:, None])) ** 2
     roots = np.sqrt(conducting_capacities(modes, temperatures))
     energies = modes.reduced_energies(temperatures)
-    totals = np.zeros(len(temperatures))
+    totals = np.zeros((len(temperatures), 3, 3))
     for index in range(len(temperatures)):
         root, energy, rate = roots[..., index], energies[..., index], rates[..., index]
         half = np.maximum(np.abs(energy[:, :, None] - energy[:, None]) / 2, 1e-9)
         capacity = root[:, :, None] * root[:, None] * np.sinh(half) / half
         width = (rate[:, :, None] + rate[:, None]) / 2
-        totals[index] = np.sum(capacity * speeds * width / np.maximum(width**2 + gaps, 1e-200)) / 3
-    return totals
+        weights = capacity * width / np.maximum(width**2 + gaps, 1e-200)
+        weights *= modes.mesh.weights[:, None, None]
+        totals[index] = np.tensordot(weights.diagonal(0, 1, 2), within)
+        weights = (weights * apart).reshape(len(operator), 1, -1)
+        for part in (operator.real, operator.imag):
+            totals[index] += np.sum((weights * part) @ part.mT, axis=0)
+    # Each star was summed as if all its points were its leader.
+    return modes.mesh.operations.average(totals)
 
 
 def _within_sets(modes: Modes) -> np.ndarray:
-    """Σ|v_ss′|² between the bands of a degenerate set, shared out as (stars, bands).
+    """Σ v_ss′ ⊗ v_s′s between the bands of a degenerate set, shared out as (stars, bands, 3, 3).
 
     Where bands meet in a cone, this depends on the direction from which the point is reached.
     The mean over directions is taken, which is half of the whole for a round cone.
     """
     mean = modes.velocities
     cones = modes.set_products() - mean[..., None] * mean[..., None, :]
-    result = np.zeros(modes.sets.shape)
+    result = np.zeros_like(cones)
     split = np.trace(cones, axis1=2, axis2=3) > 1e-8
-    slopes = np.sqrt(np.maximum(np.linalg.eigvalsh(cones[split]), 0))
-    result[split] = np.sum(slopes**2, axis=1) - np.sum(slopes**3, axis=1) / slopes.sum(axis=1)
+    squares, axes = np.linalg.eigh(cones[split])
+    slopes = np.sqrt(np.maximum(squares, 0))
+    across = slopes**2 * (1 - slopes / slopes.sum(axis=1, keepdims=True))
+    result[split] = axes * across[:, None] @ axes.mT
     return result

@@ -30,6 +30,7 @@ class Step:
     single_mode: np.ndarray
     sampling_error: np.ndarray  # of the finer solution with the step added
     usable: np.ndarray
+    coherent: np.ndarray  # the size of that term's step, which is not added but counts as error
 
     @property
     def kappa(self) -> np.ndarray:
@@ -41,7 +42,8 @@ def step_from(
 ) -> Step:
     """The step is zero at temperatures where it is not usable."""
     coarse = divisions // coarsening | 1
-    nothing = Step(0 * fine.tensor, 0 * fine.kappa, fine.sampling_error, fine.kappa < 0)
+    whole = fine.coherent.trace(0, 1, 2) / 3
+    nothing = Step(0 * fine.tensor, 0 * fine.kappa, fine.sampling_error, fine.kappa < 0, whole)
     if coarse.max() < 3:
         return nothing
     ratio = float(np.mean((divisions / coarse)[divisions > 1]))
@@ -60,12 +62,14 @@ def step_from(
         usable * (fine.single_mode - other.single_mode) / (ratio - 1),
         np.where(usable, error, fine.sampling_error),
         usable,
+        np.abs(whole - other.coherent.trace(0, 1, 2) / 3) / (ratio - 1),
     )
 
 
 def step_error(fine: Solution, half: Step, third: Step) -> np.ndarray:
-    """The 95% half-width of κ once `half` is added; all of κ if that step is not usable."""
+    """The 95% half-width of κ once `half` is added; all the particles' if that is not usable."""
     step = np.abs(half.kappa)
     # A long step is the sign of lifetimes that grow faster than 1/q², which it falls short of.
     doubt = step * (LEAST_DOUBT + step / np.maximum(LONGEST_STEP * fine.kappa, 1e-300))
-    return np.where(half.usable, np.maximum(np.abs(half.kappa - third.kappa), doubt), fine.kappa)
+    error = np.where(half.usable, np.maximum(np.abs(half.kappa - third.kappa), doubt), fine.kappa)
+    return error + half.coherent

@@ -37,9 +37,9 @@ class Solution:
     """Conductivities in W/(m K). The first axis is temperature, or else (stars, bands, T)."""
 
     modes: Modes
-    tensor: np.ndarray
+    tensor: np.ndarray  # of the particles, as are `kappa` and its error
     single_mode: np.ndarray
-    coherent: np.ndarray
+    coherent: np.ndarray  # a tensor
     sampling_error: np.ndarray
     lifetimes: np.ndarray  # ps
     mode_kappa: np.ndarray  # each mode's part of `kappa`, for its whole star
