@@ -149,6 +149,20 @@ def test_a_cif_gives_the_crystal_that_was_meant(text, formula, expected):
     assert density(atoms) / 1000 == pytest.approx(expected, rel=0.005)
 
 
+@pytest.mark.parametrize(
+    ("text", "formula"),
+    [
+        (cif("Fm-3m", 5.64, SALT.replace("Cl1", "CL1")), "Cl4Na4"),
+        (cif("Fm3̄m", 6.35, "SI1 0 0 0\nMg1 1/4 1/4 1/4"), "Mg8Si4"),
+        (cif("P6₃/mmc", [3.21, 3.21, 5.21, 90, 90, 120], "Mg 1/3 2/3 .25"), "Mg2"),
+        (cif("P 1", 5.64, SALT, states("Cl Na", 4) + "\n_space_group_IT_number 225"), "Cl4Na4"),
+    ],
+    ids=range(4),
+)
+def test_a_typed_cif_gives_its_atoms(text, formula):
+    assert read(text)[0].get_chemical_formula() == formula
+
+
 def test_a_short_monoclinic_symbol_takes_its_axis_from_the_cell():
     [atoms] = read(cif("P 21/m", [5, 6, 7, 90, 90, 100], "H .1 .2 .05"))
     expected = np.array([[0.1, 0.2, 0.05], [0.1, 0.2, 0.45], [0.9, 0.8, 0.55], [0.9, 0.8, 0.95]])
@@ -180,6 +194,8 @@ BAD = {
     "density of 2.16 .* give 1.3": cif("Fm-3m", 6.64, SALT, "_exptl_crystal_density_diffrn 2.16"),
     "ambiguous.*origin choice": cif("Fd-3m", 7.034, "Mg .125 .125 .125\nCu .5 .5 .5"),
     "ambiguous.*ClNa by its listed": cif("Fm-3m", 5.64, SALT, listed(FM3M[0][:1], FM3M[1][:1])),
+    "ambiguous.*ClNa by P 1": cif("P 1", 5.64, SALT, "_symmetry_Int_Tables_number 225"),
+    "CA1 may be C or Ca": cif("Fm-3m", 5.69, "CA1 0 0 0\nSe1 .5 .5 .5"),
     "no hydrogen sites": cif("P -3 m 1", BRUCITE, HYDROXIDE.rpartition("\n")[0]),
     "no site holds deuterium": cif("Fm-3m", 4.07, "Li 0 0 0\nH .5 .5 .5", states("D Li")),
     "site Vac names no element": cif("P 1", 5, "Vac 0 0 0"),

@@ -43,6 +43,7 @@ def crystal_of(material):
         ("salt.vasp", POSCAR.encode()),
         ("salt.poscar", POSCAR.replace("salt", "").encode()),
         ("salt.vasp", VASP4.replace("salt", "Na Cl").encode()),
+        ("salt.vasp", VASP4.replace("salt", "Na1 Cl1 relaxed").encode()),
         (
             "salt.vasp",
             VASP4.replace("0 0 0", "0 0 0 Na").replace(".5 .5 .5", ".5 .5 .5 Cl").encode(),
@@ -106,6 +107,8 @@ def test_rounded_coordinates_keep_the_symmetry(tmp_path):
         ("POSCAR", POSCAR.replace("1 1\n", "1 900000000\n"), "limits are 1 and 2000"),
         ("POSCAR", POSCAR[:-9], "cut short"),
         ("POSCAR", VASP4, "does not name its elements"),
+        ("POSCAR", VASP4.replace("salt", "Na Cl K"), "does not name its elements"),
+        ("POSCAR", VASP4.replace("salt", "In bulk").replace("1 1\n", "2\n"), "does not name its"),
         ("POSCAR", SELECTIVE, "does not name its elements"),
         ("POSCAR", POSCAR.replace("Na Cl", "Na Cl K"), "one count for each element"),
         ("a.xyz", XYZ.replace("Na 0", "Na nan"), "finite"),

@@ -131,6 +131,62 @@ def test_a_typed_pw_input_gives_natural_silicon(mass):
     assert not atoms.has("masses")
 
 
+def geom_step(half):
+    rows = [f"{x} {y} {z} <-- h" for x, y, z in half * (1 - np.eye(3))]
+    rows += ["Si 1 0 0 0 <-- R", f"Si:b 2 {half / 2} {half / 2} {half / 2} <-- R"]
+    rows += ["Si 1 0 0 0 <-- F", "Si:b 2 0 0 0 <-- F"]
+    return "\n".join(["  \n 0 F F F F <-- c", "-7.9E+000 -7.9E+000 <-- E", *rows, ""])
+
+
+GEOM = " BEGIN header\n  \n END header\n" + geom_step(5.0) + geom_step(5.13)
+VECTORS = ["0 2.7147 2.7147", "2.7147 0 2.7147", "2.7147 2.7147 0"]
+AIMS = "".join(f"lattice_vector {each}\n" for each in VECTORS)
+CELL = "\n".join(["%block lattice_cart", *VECTORS, "%endblock lattice_cart", ""])
+OLD_PHONOPY = f"""unit_cell:
+  lattice: {[list(map(float, each.split())) for each in VECTORS]}
+  atoms:
+  - {{ symbol: Si, position: [0, 0, 0] }}
+  - {{ symbol: Si, position: [0.25, 0.25, 0.25] }}
+"""
+SILICON = [
+    ("a.in", PW.replace("0.25 0.25", "0.25d0, 2.5D-1").replace("28.1", "28.086d0")),
+    ("a.in", PW.replace("celldm(1)=10.26", "input_dft='a/b', celldm( 1 ) = 1.026d1,")),
+    ("a.in", PW.replace("celldm(1)=10.26", "celldm=10.26, 5*0,").replace("0d0 /", "0d0\n&end")),
+    ("geometry.in", AIMS + "atom_frac 0.d0 0 0 Si1\natom_frac .25 .25 .25 Si_b # moved"),
+    (
+        "a.cell",
+        CELL + "%block positions_frac\nsi 0 0 0\n14 1/4 1/4 1/4\n%endblock positions_frac\n"
+        "%block species_mass\nSI 28.1\n%endblock species_mass",
+    ),
+    ("a.geom", GEOM),
+    ("a.geom", GEOM + geom_step(5.2).partition("Si:b")[0]),
+    ("phonopy.yaml", OLD_PHONOPY),
+    (
+        "phonopy.yaml",
+        "phonopy:\n  calculator: qe\nphysical_unit:\n  length: angstrom\n" + OLD_PHONOPY,
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "text"), SILICON, ids=range(len(SILICON)))
+def test_each_spelling_gives_natural_silicon(name, text):
+    atoms = read(name, text)
+    assert find_symmetry(atoms).number == 227
+    assert atoms.get_volume() == pytest.approx(5.4294**3 / 4, rel=1e-4)
+    assert not atoms.has("masses")
+
+
+def test_an_open_quote_in_a_namelist_is_named_and_prints_nothing(capsys):
+    with pytest.raises(InputError, match="quote"):
+        read("a.in", PW.replace("ibrav", "input_dft='pbe, ibrav"))
+    assert not capsys.readouterr().out
+
+
+def test_a_phonopy_cell_in_other_units_than_it_says_is_refused():
+    with pytest.raises(InputError, match=r"in bohr.*too short"):
+        read("phonopy.yaml", "phonopy:\n  calculator: qe\n" + OLD_PHONOPY)
+
+
 def test_each_species_of_a_pw_input_has_its_own_mass_and_moment():
     text = """&system ibrav=6, A=3, C=3.1, nat=3, ntyp=3, nspin=2,
 starting_magnetization(1)=0.2, starting_magnetization(2)=-0.2 /

@@ -10,7 +10,7 @@ SPELLINGS = {
     "Al2O3": ["α-Al2O3", "alpha-Al2O3", "Al₂O₃ (corundum)", "αAl2O3", "Al2O3-α", "Al 2 O 3"],
     "TiO2": ["TiO2 (rutile)", "Rutile TiO2", "TiO2(s)", "Ti(IV)O2", "TiO2, brookite", "Ti⁴⁺O₂"],
     "ZnS": ["ZnS (B3)", "ZnS(wurtzite)", "w-ZnS", "ZnS (zinc blende)", "ZnS (cF8)", "ZnS (ZB)"],
-    "SiC": ["SiC 4H", "4H-SiC", "SiC-6H", "SiC (3C)", "β-SiC (cubic)"],
+    "SiC": ["SiC 4H", "4H-SiC", "SiC-6H", "6H SiC", "SiC (3C)", "β-SiC (cubic)"],
     "BN": ["h-BN", "cBN", "BN (hexagonal)"],
     "Fe": ["Fe (BCC)", "Fe(bcc)", "Fe A2", "α-Fe (HT)"],
     "Fe3O4": ["Fe(II)Fe(III)2O4", "Fe(II,III)3O4", "FeO·Fe2O3", "FeO.Fe2O3", "Fe(2+)Fe(3+)2O4"],
@@ -39,6 +39,7 @@ def test_a_formula_as_tables_print_it_gives_its_atoms(plain, typed):
     [
         *((each, "label") for each in ("ZnS(B3)", "NiAl B2", "Fe 3C", "NaI(Tl)", "MgO (NaCl)")),
         *((each, "label") for each in ("CuSO4 (pentahydrate)", "Na nitrite", "BN H", "C (CVD)")),
+        *((each, "label") for each in ("ZnO NP", "CVD SiC", "Bi2Te3(SPS)", "Si NW")),
         ("Fe3+2O3", "charge"),
         ("FeIIO", "oxidation state"),
         ("Fe0·95O", "decimal point"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import yaml
 from phono3py import Phono3py, file_IO
+from phonopy.interface.vasp import write_vasp
 from phonopy.physical_units import get_calculator_physical_units
 from phonopy.structure.atoms import PhonopyAtoms
 from tdep.crystals import COPPER, bond_forces, rattled, supercell_of
@@ -134,6 +135,17 @@ def test_every_layout_gives_phono3pys_constants(tmp_path, two_supercells, form):
         (tmp_path / "phono3py_disp.yaml").unlink()
         save_as_version_1(peer.dataset, peer.supercell, tmp_path / "disp_fc3.yaml")
         save_as_version_1(peer.phonon_dataset, peer.phonon_supercell, tmp_path / "disp_fc2.yaml")
+    assert_same(loaded(tmp_path).constants, peer)
+
+
+def test_without_a_yaml_file_the_supercells_are_poscars(tmp_path, two_supercells, refusal):
+    peer = two_supercells
+    file_IO.write_fc3_to_hdf5(peer.fc3, filename=tmp_path / "fc3.hdf5")
+    file_IO.write_fc2_to_hdf5(peer.fc2, filename=tmp_path / "fc2.hdf5")
+    write_vasp(tmp_path / "POSCAR", peer.unitcell)
+    assert "does not give its supercell" in refusal(tmp_path)
+    write_vasp(tmp_path / "SPOSCAR", peer.supercell)
+    write_vasp(tmp_path / "SPOSCAR_FC2", peer.phonon_supercell)
     assert_same(loaded(tmp_path).constants, peer)
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import numpy as np
 from ase import Atoms
-from ase.data import covalent_radii
 from pymatgen.core import Composition, Lattice
 
 from thermaflow.errors import InputError
@@ -15,7 +14,7 @@ from thermaflow.formats import space_groups
 from thermaflow.formats.cif_blocks import Block, read_blocks
 from thermaflow.formats.cif_sites import fill_cell, read_sites
 from thermaflow.formats.space_groups import Setting
-from thermaflow.formats.structure_checks import check_geometry
+from thermaflow.formats.structure_checks import check_geometry, tightest_contact
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import find_bonds
 
@@ -108,7 +107,12 @@ def _named_settings(block: Block, lattice: np.ndarray) -> list[Setting]:
             "List the operations of a three-dimensional space group"
         )
     choice = block.text("_space_group_it_coordinate_system_code")
-    return space_groups.named_settings((symbol or number or "P 1")[:80], choice, lattice)
+    settings = space_groups.named_settings((symbol or number or "P 1")[:80], choice, lattice)
+    # A number that contradicts the symbol is another reading. 1 is many programs' stand-in.
+    if settings and number.isdecimal() and number not in ("1", str(settings[0].number)):
+        with suppress(InputError):
+            settings += space_groups.named_settings(number, choice, lattice)
+    return settings
 
 
 def _only_reading(readings: dict[str, Atoms]) -> Atoms:
@@ -118,12 +122,14 @@ def _only_reading(readings: dict[str, Atoms]) -> Atoms:
         return first
     if [name[-2:] for name in readings] == [":1", ":2"]:
         fewer, more = sorted(crystals, key=len)
-        if len(fewer) < len(more) and _closest(more) < CROWDED * min(1.0, _closest(fewer)):
+        if len(fewer) < len(more) and tightest_contact(more) < CROWDED * min(
+            1.0, tightest_contact(fewer)
+        ):
             return fewer
     listed = " and ".join(f"{atoms.symbols.formula:hill} by {n}" for n, atoms in readings.items())
     raise InputError(
         f"its symmetry is ambiguous, and gives different crystals: {listed}. "
-        "Name the origin choice in the symbol, or list all the operations"
+        "Name one space group with its origin choice, or list all the operations"
     )
 
 
@@ -132,13 +138,6 @@ def _pair_sum(atoms: Atoms) -> float:
     bonds = find_bonds(atoms, 6.0)
     weights = atoms.numbers[bonds.first] * atoms.numbers[bonds.second]
     return float(weights @ (6.0 - bonds.lengths) ** 4)
-
-
-def _closest(atoms: Atoms) -> float:
-    """The shortest contact, over the sum of the covalent radii."""
-    radii = covalent_radii[atoms.numbers]
-    bonds = find_bonds(atoms, 2 * radii.max())
-    return float((bonds.lengths / (radii[bonds.first] + radii[bonds.second])).min(initial=1.0))
 
 
 def _formula(block: Block) -> dict[str, float]:

@@ -7,6 +7,7 @@ import numpy as np
 from gemmi import cif
 
 from thermaflow.errors import InputError
+from thermaflow.formats.number_lines import as_decimals
 from thermaflow.formats.structure_checks import check_structure_count
 
 _USED = re.compile(
@@ -57,6 +58,7 @@ class Block:
     def numbers(self, tag: str, default: float | None = None) -> np.ndarray:
         """Without their uncertainties. Only with a default may one be left unknown."""
         texts = self.texts(tag) or [""]
+        texts = [as_decimals(each) if "/" in each else each for each in texts]
         values = np.array([cif.as_number(each or str(default)) for each in texts])
         if not np.isfinite(values).all():
             text = texts[np.isfinite(values).argmin()]

@@ -148,8 +148,13 @@ def _element(label: str, kind: str, expected: Collection[str], capitals: bool) -
     readings = [letters.capitalize(), letters[:1].upper()]
     if _HYDROUS.match(kind or label):
         readings = ["O"]
-    elif letters.isupper() and not (capitals or kind):  # HO1 beside Mg1 is not holmium
-        readings.reverse()
+    elif letters.isupper() and not (capitals or kind) and letters[0] in "HCNO" and letters != "CL":
+        readings.reverse()  # HO1 beside Mg1 is not holmium; CA1 may be a carbon
+        unclear = letters != "HO" and readings[1] in atomic_numbers and len(letters) == 2
+        if unclear and sum(each in expected for each in readings) != 1:
+            raise InputError(
+                f"the site {label[:20]} may be {' or '.join(readings)}; add _atom_site_type_symbol"
+            )
     elif letters[1:].islower() and readings[1] not in (*"HCNO", *expected):
         readings.pop()  # Oa is an oxygen, but Vac is not vanadium
     if readings[0] == "H" and re.match(r"D(?![a-z])", label):

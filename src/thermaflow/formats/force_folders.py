@@ -176,7 +176,13 @@ def _load_phono3py(
     folder, named = _folder_of(path), path.is_file() and phono3py_yaml.is_yaml(path)
     choices = [path] if named else phono3py_yaml.find_yaml(folder)
     if not choices:
-        raise InputError(f"{folder} has no YAML file with the cells, such as phono3py_disp.yaml")
+        choices = [find_file(folder / phono3py_yaml.POSCARS["supercell"])]
+    if not choices[0].exists():
+        raise InputError(
+            f"{folder} does not give its supercell, in phono3py_disp.yaml, disp_fc3.yaml or "
+            'SPOSCAR. `phono3py -d --dim="2 2 2" -c POSCAR`, with the sizes that were used, '
+            "writes the first"
+        )
     if len(choices) > 1:
         raise InputError(f"{folder} has {', '.join(p.name for p in choices)}; give one of them")
     files = Phono3pyFiles(choices[0], calculator)
@@ -185,7 +191,9 @@ def _load_phono3py(
         loaded = Loaded(files.force_constants(born))
     else:
         loaded = _fit_phono3py(files, cutoffs, born)
-    note = f"The mesh divides the {len(files.cell.numbers)}-atom cell of {files.path.name}."
+    note = (
+        f"The mesh divides the {len(files.cell.numbers)}-atom primitive cell of {files.path.name}."
+    )
     return loaded.noting(note)
 
 
@@ -205,7 +213,7 @@ def _fit_phono3py(files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | 
             pairs = from_forces.fit_pairs(*harmonic, cutoffs and cutoffs[0], born)
             loaded = replace(loaded.changed(pairs=pairs), supercell=None, force_set=None)
         elif find_file(files.path.parent / "FORCES_FC2").exists():
-            loaded = loaded.noting("FORCES_FC2 is not used: the YAML file has no supercell for it.")
+            loaded = loaded.noting("FORCES_FC2 is not used: no file gives its supercell.")
     return loaded
 
 

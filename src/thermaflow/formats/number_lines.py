@@ -1,6 +1,7 @@
 """Text files made of lines of numbers, where whatever follows a line's numbers is a comment."""
 
 import lzma
+import re
 import zlib
 from pathlib import Path
 
@@ -109,8 +110,7 @@ class NumberLines:
     def _parse_line(self, index: int, width: int) -> list[float]:
         line = self._lines[index]
         try:
-            # Fortran writes exponents with a D.
-            values = [float(word.lower().replace("d", "e")) for word in _words(line)[:width]]
+            values = [float(as_decimals(word)) for word in _words(line)[:width]]
         except ValueError:
             values = []
         if len(values) < width:
@@ -139,6 +139,13 @@ def read_text(path: Path) -> str:
     if "\0" in text[:1000]:
         raise InputError(f"{path}: not text in UTF-8; unpack a tar archive, or convert UTF-16")
     return text
+
+
+def as_decimals(text: str) -> str:
+    """With words such as 1.5d-1 and 1/3, which Fortran programs take, as Python writes them."""
+    text = re.sub(r"(?<!\S)([-+]?[\d.]+)[dD](?=[-+]?\d+(?!\S))", r"\1e", text)
+    fraction = r"(?<!\S)([-+]?\d+(?:\.\d*)?)/([1-9]\d*(?:\.\d*)?)(?!\S)"
+    return re.sub(fraction, lambda found: str(float(found[1]) / float(found[2])), text)
 
 
 def _words(line: str) -> list[str]:

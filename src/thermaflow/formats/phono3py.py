@@ -26,6 +26,7 @@ from thermaflow.formats.number_lines import NumberLines, find_file
 from thermaflow.formats.phono3py_yaml import NAMES, read_document
 from thermaflow.formats.phonopy_objects import (
     TIGHTEST_BOND,
+    TIGHTEST_BOND_IN_BOHR,
     blaming,
     finite,
     require_solid,
@@ -50,8 +51,6 @@ from thermaflow.physics.tdep.supercell import Supercell, require_size
 from thermaflow.physics.tdep.whole_supercell import Symmetry, WholeSupercell
 from thermaflow.units import COULOMB_EV_A
 
-# Å read as bohr shrink the bonds to 0.5 to 0.65 of their radii. phono3py's `save` can cause that.
-TIGHTEST_BOND_IN_BOHR = 0.65
 _ASK_CALCULATOR = "Say which units the numbers have: --calculator vasp is Å and eV, qe bohr and Ry"
 
 

@@ -18,6 +18,8 @@ from thermaflow.physics.phonons.masses import masses_and_variances
 
 # The shortest bond of a solid, over the sum of its atoms' covalent radii. Bohr read as Å give 1.9.
 TIGHTEST_BOND, LOOSEST_BOND = 0.5, 1.5
+# Å read as bohr shrink the bonds to 0.5 to 0.65 of their radii. phono3py's `save` can cause that.
+TIGHTEST_BOND_IN_BOHR = 0.65
 _NOBLE_GASES = [2, 10, 18, 36, 54, 86]
 
 

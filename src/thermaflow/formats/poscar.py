@@ -88,9 +88,13 @@ def _vasp4_elements(lines: NumberLines, counts: list[int], remarks: list[list[st
     beside = [number for words in remarks for number in _elements(words[:1])]
     if len(beside) == sum(counts) and not any(words[0] in HYDROGEN_ISOTOPES for words in remarks):
         return np.array(beside)
-    titled = [atomic_numbers.get(word, 0) for word in lines.title.split()[: len(counts)]]
-    if len(titled) == len(counts) and all(titled):
-        return np.repeat(titled, counts)
+    # "Mg O", or "Mg4 O4" if those are the counts; but "In bulk" names no element.
+    titled = []
+    for word, count in zip(lines.title.split(), [*counts, 0], strict=False):
+        titled.append(atomic_numbers.get(word.removesuffix(str(count)), 0))
+    is_prose = re.match(r"\s*(In|As|At|No|Be|I) [a-z]", lines.title)
+    if len(list(takewhile(bool, titled))) == len(counts) and not is_prose:
+        return np.repeat(titled[: len(counts)], counts)
     raise InputError(
         f"{lines.path} does not name its elements. Add their symbols above the line of counts"
     )

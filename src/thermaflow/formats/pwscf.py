@@ -16,6 +16,8 @@ from ase.geometry import cellpar_to_cell
 from ase.io import espresso
 
 from thermaflow.errors import InputError
+from thermaflow.formats.namelists import read_namelists
+from thermaflow.formats.number_lines import as_decimals
 from thermaflow.formats.structure_checks import check_count, meant_mass
 from thermaflow.physics.phonons.masses import HYDROGEN_ISOTOPES
 from thermaflow.units import BOHR
@@ -23,6 +25,7 @@ from thermaflow.units import BOHR
 # starting_magnetization is a fraction of the valence electrons, which only the pseudopotential
 # knows. This many is typical of a magnetic element.
 VALENCE_ELECTRONS = 10
+MAX_NAMELIST_BYTES = 50_000
 
 # Twice the primitive vectors in terms of the conventional ones, by ibrav.
 _CENTRINGS = {
@@ -43,16 +46,12 @@ _PRIMITIVE = (1, 4, 5, -5, 6, 8, 12, -12, 14)
 
 def read_pw_input(text: str) -> list[Atoms]:
     text = re.sub(r"[!#].*", "", text)
-    namelist = re.search(r"(?is)&system\b(.*?)(/|&|\Z)", text)
-    if not namelist:
-        raise InputError("it has no &SYSTEM namelist")
-    # ASE needs each setting on a line of its own.
-    settings = re.sub(r"\b[A-Za-z]\w{0,40}(\([\d, ]*\))?\s*=", r"\n\g<0>", namelist[1])
-    system = espresso.read_fortran_namelist(StringIO(f"&system\n{settings}\n/"))[0]["system"]
+    text = re.sub(r"(?i)atomic_(species|positions)|cell_param\w+", lambda m: m[0].upper(), text)
+    head, *rest = re.split("(?=ATOMIC_SPECIES|ATOMIC_POSITIONS|CELL_PARAM)", text, maxsplit=1)
+    system, text = _system(head), as_decimals("".join(rest).replace(",", " "))
     if system.get("space_group"):
         raise InputError("space_group with Wyckoff positions is not read; give pw.x's output")
     check_count(count := _needed(system, "nat"))
-    text = re.sub(r"(?i)atomic_(species|positions)|cell_param\w+", lambda m: m[0].upper(), text)
     cards = [line.strip() for line in text.splitlines()]
 
     alat = system["celldm(1)"] * BOHR if system.get("celldm(1)") else system.get("a")
@@ -79,6 +78,20 @@ def read_pw_input(text: str) -> list[Atoms]:
     numbers, masses, moments = zip(*(kinds[site[0].lower()] for site in sites), strict=True)
     positions = [site[1] for site in sites]
     return [Atoms(numbers, positions, cell=cell, pbc=True, masses=masses, magmoms=moments)]
+
+
+def _system(text: str) -> dict[str, Any]:
+    """The settings of &SYSTEM, with an array's under names such as celldm(1)."""
+    found = re.search(r"(?is)&system\b[^&]*", text)
+    if not found:
+        raise InputError("it has no &SYSTEM namelist")
+    if len(found[0]) > MAX_NAMELIST_BYTES:
+        raise InputError(f"its &SYSTEM namelist is over {MAX_NAMELIST_BYTES} bytes, the limit")
+    system = {}
+    for name, value in read_namelists(f"{found[0]}\n/")["system"].items():
+        listed = enumerate(value if isinstance(value, list) else [value], 1)
+        system |= {name: value} | {f"{name}({i})": each for i, each in listed if each is not None}
+    return system
 
 
 def read_pw_output(text: str) -> list[Atoms]:

@@ -17,6 +17,7 @@ from ase.data import atomic_numbers, chemical_symbols
 from phonopy.interface.qe import PH_Q2R
 
 from thermaflow.errors import InputError
+from thermaflow.formats.namelists import read_namelists
 from thermaflow.formats.number_lines import NumberLines, find_file, format_rows, read_text
 from thermaflow.formats.phonopy_objects import (
     blaming,
@@ -48,7 +49,6 @@ from thermaflow.units import BOHR, HARTREE
 CONTROL, SECOND, THIRD = "CONTROL", "FORCE_CONSTANTS_2ND", "FORCE_CONSTANTS_3RD"
 NANOMETRE = 10.0  # Å
 _COMPONENTS = np.array(list(np.ndindex(3, 3, 3))) + 1
-_LARGEST_COUNT = re.compile(r"\d{5,}\s*\*|\([^)]*\d{4,}")  # as a repeat or an index
 
 
 class ShengBTEFiles:
@@ -57,7 +57,7 @@ class ShengBTEFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         with blaming(find_file(folder / CONTROL)) as self._control:
-            groups = _read_namelists(self._control)
+            groups = read_namelists(read_text(self._control))
             self._crystal = crystal = groups["crystal"]
             self.flags = groups.get("flags", {})
             self._atoms = atoms = groups["allocations"]["natoms"]
@@ -153,15 +153,6 @@ class ShengBTEFiles:
         listed = Clusters(atoms, np.insert(np.rint(shifts).astype(np.int64), 0, 0, axis=1))
         clusters, blocks = permutation_mean(listed, values[..., 3].reshape(-1, 3, 3, 3))
         return Triplets(clusters.atoms, clusters.shifts[:, 1:], blocks)
-
-
-def _read_namelists(path: Path) -> Any:
-    text = read_text(path)
-    if _LARGEST_COUNT.search(re.sub("!.*", "", text)):
-        raise InputError("an index or a repeat count is larger than any cell needs")
-    parser = f90nml.Parser()
-    parser.global_start_index = 1
-    return parser.reads(text)
 
 
 def _filled(values: Any, shape: tuple[int, ...], default: Any = np.nan) -> np.ndarray:

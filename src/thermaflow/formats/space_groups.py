@@ -1,6 +1,7 @@
 """Symmetry operations from the ways in which files state them, by gemmi's tables."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import islice
@@ -29,6 +30,7 @@ class Setting(NamedTuple):
     rotations: np.ndarray  # (operations, 3, 3)
     translations: np.ndarray  # (operations, 3)
     reversals: np.ndarray  # (operations,), −1 where time is reversed
+    number: int = 0  # of the space group, if it was named
 
     def fits(self, lattice: np.ndarray) -> bool:
         """Whether every rotation keeps the cell's lengths and angles."""
@@ -77,6 +79,9 @@ def named_settings(symbol: str, choice: str, lattice: np.ndarray) -> list[Settin
 
     The cell decides between hexagonal and rhombohedral axes, and finds a monoclinic unique axis.
     """
+    # As typeset: P6₃mc, P6~3~mc, Fd3̄m.
+    symbol = re.sub(r"(\d)[\u0304\u0305]", r"-\1", unicodedata.normalize("NFKC", symbol))
+    symbol = re.sub(r"[~\\]", "", symbol)
     if found := _CHOICE.search(symbol):
         symbol, choice = symbol[: found.start()], found["choice"]
     origin = {"1": "1", "s": "1", "2": "2", "z": "2"}.get(choice.lower())
@@ -123,7 +128,8 @@ def _by_full_symbol() -> dict[str, gemmi.SpaceGroup]:
 
 @cache
 def _tabulated(symbol: str) -> Setting:
-    return _setting(symbol, gemmi.SpaceGroup(symbol).operations())
+    group = gemmi.SpaceGroup(symbol)
+    return _setting(symbol, group.operations())._replace(number=group.number)
 
 
 def _setting(name: str, operations: Iterable[gemmi.Op]) -> Setting:

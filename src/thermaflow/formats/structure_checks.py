@@ -63,6 +63,13 @@ def check_geometry(atoms: Atoms) -> None:
         )
 
 
+def tightest_contact(atoms: Atoms) -> float:
+    """The shortest, over the sum of its covalent radii; at most 1."""
+    radii = covalent_radii[atoms.numbers]
+    bonds = find_bonds(atoms, 2 * radii.max())
+    return float((bonds.lengths / (radii[bonds.first] + radii[bonds.second])).min(initial=1.0))
+
+
 def check_count(count: int, at_least: bool = False) -> None:
     if not 0 < count <= MAX_ATOMS:
         raise InputError(

@@ -8,19 +8,26 @@ from typing import Any
 import numpy as np
 import orjson
 from ase import Atoms
-from ase.data import atomic_numbers
+from ase.data import atomic_numbers, chemical_symbols
 
 from thermaflow.errors import InputError
+from thermaflow.formats.number_lines import as_decimals
 from thermaflow.formats.poscar import read_poscar
 from thermaflow.formats.structure_checks import (
     check_count,
+    check_geometry,
     check_structure_count,
     meant_mass,
+    tightest_contact,
 )
 from thermaflow.material import own_moments, to_atoms
 from thermaflow.physics.phonons.masses import HYDROGEN_ISOTOPES
 
 MAX_YAML_CELL_BYTES = 1_000_000  # 2,000 atoms take a third of it
+# In any case, or as an atomic number before a position.
+_CASTEP_ELEMENT = re.compile(
+    r"(?m)^[ \t]*([A-Za-z]{1,2}(?=(:\S+)?[ \t]+[-+.\d])|\d\d?(?=([ \t]+[-+.\d]\S*){3}))"
+)
 
 
 def from_object(given: Any) -> Atoms:
@@ -133,6 +140,8 @@ def read_trajectory(content: bytes) -> list[Atoms]:
 
 
 def read_vasprun(text: str) -> list[Atoms]:
+    if "</modeling>" not in text and '<varray name="forces"' not in text:
+        raise InputError("it is cut short before the end of its first ionic step")
     [atoms] = _read_with_ase(text, "vasp-xml")
     parameters = getattr(atoms.calc, "parameters", {})
     moments = np.array(parameters.get("magmom", 1.0), dtype=float)
@@ -153,8 +162,15 @@ def read_vasprun(text: str) -> list[Atoms]:
 def read_aims_geometry(text: str) -> list[Atoms]:
     from ase.io.aims import read_aims
 
-    check_count(len(re.findall(r"(?m)^[ \t]*atom(_frac)?\s", text)))
-    return [read_aims(StringIO(text), apply_constraints=False)]
+    # A species may have any name, and as a rule starts with its element: Fe_up, O2.
+    site = re.compile(
+        r"(?m)^([ \t]*atom(?:_frac)?(?:[ \t]+\S+){3}[ \t]+)([A-Z][a-z]?)(?:[\d_-]\S*)?"
+    )
+    check_count(len(symbols := [symbol for _, symbol in site.findall(text)]))
+    text = site.sub(lambda m: m[1] + ("H" if m[2] in HYDROGEN_ISOTOPES else m[2]), text)
+    atoms = read_aims(StringIO(as_decimals(text)), apply_constraints=False)
+    atoms.set_masses([HYDROGEN_ISOTOPES.get(symbol) for symbol in symbols])
+    return [atoms]
 
 
 def read_aims_log(text: str) -> list[Atoms]:
@@ -173,8 +189,16 @@ def read_castep_cell(text: str) -> list[Atoms]:
     blocks = re.sub(r"(?i)\b(spin|magmom)\b[ \t]*[=:]?[ \t]*", "SPIN=", blocks)
     blocks = re.sub(r"(?i)\ba0\b", "bohr", blocks)
     check_count(max((b.count("\n") - 2 for b in blocks.split("%")), default=1) or 1, at_least=True)
+    blocks = as_decimals(_CASTEP_ELEMENT.sub(_element_symbol, blocks))
     # At this tolerance ASE does not start CASTEP to ask it for its keywords.
-    return _read_with_ase(blocks, "castep-cell", calculator_args={"keyword_tolerance": 3})
+    [atoms] = _read_with_ase(blocks, "castep-cell", calculator_args={"keyword_tolerance": 3})
+    # Materials Studio lists a mass for every element, from old tables.
+    atoms.set_masses(list(map(meant_mass, atoms.numbers, atoms.get_masses())))
+    return [atoms]
+
+
+def _element_symbol(found: re.Match[str]) -> str:
+    return chemical_symbols[int(found[1])] if found[1].isdecimal() else found[1].capitalize()
 
 
 def read_castep_output(text: str) -> list[Atoms]:
@@ -182,36 +206,51 @@ def read_castep_output(text: str) -> list[Atoms]:
 
 
 def read_castep_geom(text: str) -> list[Atoms]:
-    return _read_with_ase(text, "castep-geom")
+    """The last whole step. ASE drops one that no empty line follows, and takes one cut short."""
+    steps = re.split(r"\n\s*\n", re.sub(r"(?<=[A-Za-z]):\S+", "", text))
+    whole = [step for step in steps if 0 < step.count("<-- R") == step.count("<-- F")]
+    if not whole:
+        raise InputError("it is cut short before the end of its first step")
+    check_count(whole[-1].count("<-- R"))
+    return _read_with_ase(f"BEGIN header\nEND header\n\n{whole[-1].rstrip()}\n\n", "castep-geom")
 
 
 def read_phonopy_cell(text: str) -> list[Atoms]:
     """The unit cell. Only its own lines are parsed, since the forces can be far longer."""
-    import yaml
     from phonopy.physical_units import get_calculator_physical_units
     from phonopy.structure.atoms import parse_cell_dict
+
+    from thermaflow.formats.phono3py_yaml import modern_cell, parse_yaml
+    from thermaflow.formats.phonopy_objects import TIGHTEST_BOND_IN_BOHR
 
     section = re.search(r"(?m)^unit_cell:.*\n(?:(?:[ #].*)?\n)*+", text + "\n")
     if not section:
         raise InputError("it has no unit_cell")
     check_count(section[0].count(" symbol:"))
-    if len(section[0]) > MAX_YAML_CELL_BYTES or "*" in section[0]:
+    if len(section[0]) > MAX_YAML_CELL_BYTES:
         raise InputError("its unit_cell is not as phonopy writes it")
-    # phonopy's own YAML loader would build any Python object that a file names.
-    cell = parse_cell_dict(yaml.safe_load(section[0])["unit_cell"])
+    cell = parse_cell_dict(modern_cell(parse_yaml(section[0])["unit_cell"]))
     if cell is None or re.search(" (mixture|weight):", section[0]):
         raise InputError("its unit_cell is incomplete, or has partial occupancy")
     calculator = re.search(r"(?m)^ +calculator: *[\"']?(\w+)", text)
-    in_bohr = re.search(r"(?m)^ +length: *[\"']?au\b", text)
-    name = calculator[1] if calculator else "qe" if in_bohr else None
+    stated = re.search(r"(?im)^ +length: *[\"']?(au|angstrom)\b", text)
+    name = (
+        {"au": "qe", "angstrom": "vasp"}[stated[1].lower()]
+        if stated
+        else calculator and calculator[1]
+    )
+    length = get_calculator_physical_units(name).distance_to_A
     atoms = Atoms(
         cell.numbers,
-        cell=cell.cell * get_calculator_physical_units(name).distance_to_A,
+        cell=cell.cell * length,
         scaled_positions=cell.scaled_positions,
         pbc=True,
         masses=cell.masses,
         magmoms=cell.magnetic_moments,
     )
+    check_geometry(atoms)
+    if length != 1 and tightest_contact(atoms) < TIGHTEST_BOND_IN_BOHR:
+        raise InputError("its lengths should be in bohr, but its bonds are then far too short")
     return [atoms]
 
 

@@ -13,6 +13,7 @@ from ase import Atoms
 from monty.io import zopen
 
 from thermaflow.errors import InputError
+from thermaflow.formats.number_lines import COMPRESSED
 from thermaflow.formats.prototypes import build_prototype, is_prototype
 from thermaflow.formats.structure_checks import checked
 from thermaflow.formats.structure_formats import from_object, with_computed_moments
@@ -55,7 +56,6 @@ FORMATS = (
 _BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
 # Many programs use these, so in a folder only the content tells a structure from other files.
 _SHARED_SUFFIXES = (".in", ".inp", ".out", ".next_step", ".xml", ".yaml", ".yml")
-_COMPRESSED = (".gz", ".bz2", ".xz")
 _VASP_NAME = re.compile(r"(^|[^a-z])(poscar|contcar)|^infile\.(uc|ss)poscar", re.IGNORECASE)
 
 
@@ -159,4 +159,4 @@ def _first_bytes(path: Path, count: int) -> bytes:
 
 
 def _uncompressed(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path

@@ -64,11 +64,14 @@ class Heading:
     @property
     def to_kelvin(self) -> tuple[float, float] | None:
         """The factor and offset, if this is a temperature on another scale."""
-        unit = (self.unit or "").removeprefix("in ")
-        found = re.fullmatch(r"(°|o|deg(?:rees?)?[_. ]*)? ?(c|f)(elsius|ahrenheit)?", unit)
+        # Without the markup of LaTeX and HTML.
+        unit = re.sub(r"\\(text|mathrm)|[$^\\{}&;]|</?sup>", "", self.unit or "").removeprefix(
+            "in "
+        )
+        found = re.fullmatch(r"([°o0]|circ|deg(?:rees?)?[_. ]*)? ?(c|f)(elsius|ahrenheit)?", unit)
         if found and (found[1] or found[3] or _TEMPERATURE.search(self.name)):
             return _TO_KELVIN[found[2]]
-        if _TEMPERATURE.search(self.name) and len(unit) < 5 and re.search("[^\0-~°к]", unit):
+        if _TEMPERATURE.search(self.name) and len(unit) < 5 and re.search("[^\0-~°к]|[?]", unit):
             raise InputError(
                 f"the unit of {self.text!r} is not known; the file's encoding may have garbled it. "
                 "Save it as UTF-8, or write K or degC"
@@ -196,7 +199,7 @@ def _delimited(path: Path) -> tuple[str, list[Iterable[Line]]]:
     # Its best guess can be Windows-1252 for valid UTF-8, which makes α into Î±.
     decoded = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)
     if decoded is None:
-        raise InputError(f"{path.name} is not text; save it as CSV in UTF-8, or as xlsx")
+        raise InputError(f"{path.name} is not text in a known encoding; save it as UTF-8 or xlsx")
     text = str(decoded)
 
     def regular_rows(delimiter: str) -> int:

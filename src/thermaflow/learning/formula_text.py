@@ -31,7 +31,7 @@ _STATE = r"(?:II|III|IV|VI|VII|VIII|0|\d?[+-]|[+-]\d)"
 # Strukturbericht and Pearson symbols, and states of matter.
 _CODE = r"(?:[A-EL]\d{1,2}(?:_?[\da-z])?|[acmoth][PSFIRC]\d+|s|cr|c|l|am|h|w|HP)(?:[ -]type)?"
 _PREFIX = re.compile(
-    rf"^(?:{_WORDS}[ _-]+|{_GREEK}|\({_WORDS}\)[ -]*|(?:{_POLYTYPE}|[achmortw])-|[chw](?=BN$))"
+    rf"^(?:{_WORDS}[ _-]+|{_GREEK}|\({_WORDS}\)[ -]*|{_POLYTYPE}[ -]|[achmortw]-|[chw](?=BN$))"
 )
 _SUFFIX = re.compile(
     rf"(?:[ ,_-]+(?:{_WORDS})|[ -]+[A-EL]\d{{1,2}}(?<![BC]\d)(?<![BC]\d\d)|-{_POLYTYPE}"
@@ -40,10 +40,13 @@ _SUFFIX = re.compile(
 _OXIDATION = re.compile(
     rf" ?[(\[{{](?:{_STATE}(?:, ?{_STATE})*)[)\]}}]|\^\{{?\d?[+-]\}}?|\([IV]\)(?=\d* ?[A-Z(])"
 )
+_ADVICE = "Write atoms with no space or brackets, and put a label in its own column"
 _RAISED = "⁰¹²³⁴-⁹"
 _ELEMENT = r"[A-Z][a-z]?"
 _COUNT = r"(?:\d+(?:\.\d+)?)?"
 _SOLVENT = rf"{_COUNT} ?(?:H2O|D2O|NH3)$"
+# Any other run of capitals that stands apart may be an abbreviation, such as CVD or NP.
+_GROUPS = ("OH", "OOH", "COOH", "CO", "NO", "CN", "SCN", "OCN", "SH", "NH")
 _OXIDE = rf"\d*{_ELEMENT}\d*O\d*"
 
 
@@ -57,6 +60,8 @@ def plain_formula(formula: str) -> str:
     text = re.sub("[‐‑–—−]", "-", " ".join(text.split()))
     text = _OXIDATION.sub("", _without_labels(text))
     _refuse_unclear_tail(text)
+    if " " in text and (word := next(filter(_is_acronym, text.split()), None)):
+        raise InputError(f"has {word!r}, which may be atoms or a label. {_ADVICE}")
     parts = _adducts(re.sub(r"(?<=\d) (?=\d+H2O$)", "·", text))
     for part in parts:
         _refuse_unclear_atoms(part)
@@ -94,7 +99,8 @@ def _refuse_unclear_tail(text: str) -> None:
         is_ligand = (
             len(atoms) > 1 and atoms & {"O", "H", "N", "F", "S"} and atoms <= {*atomic_numbers}
         )
-        if found[2] == "OH" or (is_ligand and not found[1] and not re.search("[a-z]{2}", found[2])):
+        is_ligand = is_ligand and not (re.search("[a-z]{2}", found[2]) or _is_acronym(found[2]))
+        if found[2] == "OH" or (is_ligand and not found[1]):
             return
     else:
         *start, last = text.split(" ")
@@ -104,7 +110,7 @@ def _refuse_unclear_tail(text: str) -> None:
             return
     raise InputError(
         f"ends in {(found[0] if found else last).strip()!r}, which may be atoms or a phase label. "
-        "Write atoms with no space or brackets, and put a label in its own column"
+        + _ADVICE
     )
 
 
@@ -134,6 +140,10 @@ def _refuse_unclear_atoms(text: str) -> None:
     for dot in re.finditer(r"(?<=[A-Za-z])[1-9]\d*\.(?=\d+[A-Z])", text):
         if set(_symbols(text[: dot.start()])) & set(_symbols(text[dot.end() :])):
             raise InputError("has a dot that may be a decimal point; join two compounds with ·")
+
+
+def _is_acronym(word: str) -> bool:
+    return bool(re.fullmatch("[A-Z]{2,}", word)) and word not in _GROUPS
 
 
 def _symbols(text: str) -> list[str]:
