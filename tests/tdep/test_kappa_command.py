@@ -31,14 +31,16 @@ def folder(copper, tmp_path):
 def test_zrnisn_gives_phono3pys_value(shared_data, kappa, where, options, tolerance):
     settings = "--mesh 11 --temperature 500 --solver rta --smearing 0.1 --no-isotopes --tolerance 0"
     found = kappa(shared_data / "force_sets" / "ZrNiSn" / where, *settings.split(), *options)
-    assert found["kappa"] == pytest.approx([4.0511], rel=tolerance)
+    assert found["kappa_particle"] == pytest.approx([4.0511], rel=tolerance)
+    total = found["kappa_particle"][0] + found["kappa_coherent"][0]
+    assert found["kappa"] == pytest.approx([total]) == [np.trace(found["kappa_tensor"][0]) / 3]
 
 
 @pytest.mark.parametrize(("options", "expected"), [(["--no-polar"], 62.306), ([], 62.468)])
 def test_mgo_forces_give_tdeps_value(shared_data, kappa, options, expected):
     settings = ["--mesh", 15, "--temperature", 300, "--cutoffs", 6, 4, "--convention", "tdep"]
     found = kappa(shared_data / "force_sets" / "MgO", *settings, *options)
-    assert found["kappa"] == pytest.approx([expected], rel=0.04)
+    assert found["kappa_particle"] == pytest.approx([expected], rel=0.04)
     assert found["polar"] == (not options)
 
 
@@ -66,6 +68,14 @@ def test_boundaries_and_heavier_mixtures_lower_the_conductivity(folder, kappa):
     pure = kappa(folder, *QUICK, "--no-isotopes")["kappa"][0]
     assert kappa(folder, *QUICK, "--no-isotopes", "--boundary", 0.002)["kappa"][0] < 0.9 * pure
     assert kappa(folder, *QUICK, "--isotopes", '{"Cu": 0.05}')["kappa"][0] < 0.9 * pure
+
+
+def test_tdeps_file_of_isotopes_is_read(folder, kappa, refusal):
+    expected = kappa(folder, *QUICK, "--isotopes", '{"Cu": {"59": 0.25, "67": 0.75}}')["kappa"]
+    (folder / "infile.isotopes").write_text("2 # isotopes\n25 58.9395\n75 66.9277\n")
+    assert kappa(folder, *QUICK)["kappa"] == pytest.approx(expected, rel=1e-4)
+    (folder / "infile.isotopes").write_text("1\n63.5 0.5\n")
+    assert "infile.isotopes, line 2: expected a concentration" in refusal(folder)
 
 
 def test_files_saved_on_windows_with_comments_give_the_same_answer(folder, kappa):

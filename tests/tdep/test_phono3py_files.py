@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import yaml
 from phono3py import Phono3py, file_IO
+from phonopy.interface.vasp import write_vasp
 from phonopy.physical_units import get_calculator_physical_units
 from phonopy.structure.atoms import PhonopyAtoms
 from tdep.crystals import COPPER, bond_forces, rattled, supercell_of
 
 from thermaflow.formats import number_lines, tdep
-from thermaflow.formats.force_folders import find_sources, load_folder
+from thermaflow.formats.force_folders import FORMATS, find_sources, load_folder
 from thermaflow.formats.phonopy_objects import to_cell
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
 from thermaflow.physics.tdep.dense import fold, whole_pairs
@@ -134,6 +135,17 @@ def test_every_layout_gives_phono3pys_constants(tmp_path, two_supercells, form):
         (tmp_path / "phono3py_disp.yaml").unlink()
         save_as_version_1(peer.dataset, peer.supercell, tmp_path / "disp_fc3.yaml")
         save_as_version_1(peer.phonon_dataset, peer.phonon_supercell, tmp_path / "disp_fc2.yaml")
+    assert_same(loaded(tmp_path).constants, peer)
+
+
+def test_without_a_yaml_file_the_supercells_are_poscars(tmp_path, two_supercells, refusal):
+    peer = two_supercells
+    file_IO.write_fc3_to_hdf5(peer.fc3, filename=tmp_path / "fc3.hdf5")
+    file_IO.write_fc2_to_hdf5(peer.fc2, filename=tmp_path / "fc2.hdf5")
+    write_vasp(tmp_path / "POSCAR", peer.unitcell)
+    assert "does not give its supercell" in refusal(tmp_path)
+    write_vasp(tmp_path / "SPOSCAR", peer.supercell)
+    write_vasp(tmp_path / "SPOSCAR_FC2", peer.phonon_supercell)
     assert_same(loaded(tmp_path).constants, peer)
 
 
@@ -266,8 +278,8 @@ def test_a_files_masses_are_those_of_its_isotopes(tmp_path, peer, kappa):
     computed(masses=[70.9247, 74.9216]).save(enriched := tmp_path / "enriched.yaml")
     expected = kappa(natural, *QUICK, "--isotopes", '{"Ga": {"71": 1}}')["kappa"]
     assert kappa(natural, *QUICK)["kappa"] != pytest.approx(expected, rel=0.003)
-    writes = ["--write-phono3py", tmp_path / "a", "--write-shengbte", tmp_path / "b"]
-    for words in ([enriched, *writes], [tmp_path / "a"], [tmp_path / "b"]):
+    writes = [f"--write-{name}={tmp_path / name}" for name in FORMATS]
+    for words in ([enriched, *writes], *([tmp_path / name] for name in FORMATS)):
         assert kappa(*words, *QUICK)["kappa"] == pytest.approx(expected, rel=1e-4)
 
 
@@ -328,4 +340,4 @@ def test_phono3pys_examples_give_its_values(shared_data, name, settings, in_plan
     found = solve_conductivity(
         constants, replace(single_mode, **settings), estimate_mesh_error=False
     )
-    assert found.kappa_tensor[0].diagonal()[1:] == pytest.approx([in_plane, along_c], rel=0.02)
+    assert found.particle_tensor[0].diagonal()[1:] == pytest.approx([in_plane, along_c], rel=0.02)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,6 @@ class Loaded:
     supercell: Cell | None = None  # one that holds both orders
     force_set: ForceSet | None = None
     fit: "Fit | None" = None
-    variances: dict[str, float] = field(default_factory=dict)  # of the masses, by element
     notes: tuple[str, ...] = ()  # for the user
 
     def changed(self, **changes: Any) -> "Loaded":
@@ -165,8 +164,7 @@ def _read_shengbte(folder: Path, polar: bool | None) -> Loaded:
 
     files = ShengBTEFiles(folder)
     wanted = files.flags.get("nonanalytic", True) if polar is None else polar
-    constants = files.force_constants(files.born_charges() if wanted else None)
-    loaded = Loaded(replace(constants, masses=files.masses), variances=files.variances)
+    loaded = Loaded(files.force_constants(files.born_charges() if wanted else None))
     return loaded.noting("The mesh, temperatures and scattering terms of CONTROL are not read.")
 
 
@@ -178,7 +176,13 @@ def _load_phono3py(
     folder, named = _folder_of(path), path.is_file() and phono3py_yaml.is_yaml(path)
     choices = [path] if named else phono3py_yaml.find_yaml(folder)
     if not choices:
-        raise InputError(f"{folder} has no YAML file with the cells, such as phono3py_disp.yaml")
+        choices = [find_file(folder / phono3py_yaml.POSCARS["supercell"])]
+    if not choices[0].exists():
+        raise InputError(
+            f"{folder} does not give its supercell, in phono3py_disp.yaml, disp_fc3.yaml or "
+            'SPOSCAR. `phono3py -d --dim="2 2 2" -c POSCAR`, with the sizes that were used, '
+            "writes the first"
+        )
     if len(choices) > 1:
         raise InputError(f"{folder} has {', '.join(p.name for p in choices)}; give one of them")
     files = Phono3pyFiles(choices[0], calculator)
@@ -187,8 +191,10 @@ def _load_phono3py(
         loaded = Loaded(files.force_constants(born))
     else:
         loaded = _fit_phono3py(files, cutoffs, born)
-    note = f"The mesh divides the {len(files.cell.numbers)}-atom cell of {files.path.name}."
-    return loaded.changed(masses=files.masses).noting(note)
+    note = (
+        f"The mesh divides the {len(files.cell.numbers)}-atom primitive cell of {files.path.name}."
+    )
+    return loaded.noting(note)
 
 
 def _fit_phono3py(files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | None) -> Loaded:
@@ -207,7 +213,7 @@ def _fit_phono3py(files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | 
             pairs = from_forces.fit_pairs(*harmonic, cutoffs and cutoffs[0], born)
             loaded = replace(loaded.changed(pairs=pairs), supercell=None, force_set=None)
         elif find_file(files.path.parent / "FORCES_FC2").exists():
-            loaded = loaded.noting("FORCES_FC2 is not used: the YAML file has no supercell for it.")
+            loaded = loaded.noting("FORCES_FC2 is not used: no file gives its supercell.")
     return loaded
 
 
@@ -233,7 +239,7 @@ def write_folder(folder: Path, file_format: str, loaded: Loaded) -> None:
         if file_format == "tdep":
             tdep.write_force_constants(folder, constants)
             if loaded.force_set is not None:
-                tdep.write_force_set(folder, loaded.force_set)
+                tdep.write_force_set(folder, replace(loaded.force_set, cell=constants.cell))
             if constants.born is not None:
                 tdep.write_born_charges(folder / tdep.BORN, constants.born)
         elif file_format == "shengbte":

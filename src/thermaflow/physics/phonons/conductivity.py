@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import Cell, ForceConstants
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix, require_real
+from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.phonons.solver import crystal, spectra
 from thermaflow.physics.phonons.solver.extrapolation import step_error, step_from
 from thermaflow.physics.phonons.solver.mesh import build_mesh
@@ -19,7 +20,6 @@ from thermaflow.physics.phonons.solver.modes import find_modes
 from thermaflow.physics.phonons.solver.settings import SolverSettings
 from thermaflow.physics.phonons.solver.solution import Solution, solve_on_mesh
 from thermaflow.physics.phonons.solver.tables import arrange_couplings
-from thermaflow.physics.phonons.stated_masses import with_stated_masses
 
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
@@ -39,16 +39,31 @@ class Conductivity:
     """Conductivities in W/(m K), one for each temperature. A scalar is a third of the trace."""
 
     temperatures: np.ndarray  # K
-    kappa: np.ndarray  # without the coherent term
-    kappa_single_mode: np.ndarray
-    kappa_coherent: np.ndarray
-    kappa_tensor: np.ndarray  # (temperatures, 3, 3), in the axes of the given cell
+    particle_tensor: np.ndarray  # (temperatures, 3, 3), in the axes of the given cell
+    coherent_tensor: np.ndarray  # the same for the heat carried between bands, on the mesh
+    kappa_single_mode: np.ndarray  # what `kappa_particle` is in the relaxation-time approximation
     kappa_on_mesh: np.ndarray  # `kappa` before any extrapolation
     sampling_error: np.ndarray  # 95% half-width about the sum of every triplet
     mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
     mesh: tuple[int, int, int]  # of the primitive cell, unless the settings gave it
     _solution: Solution = field(repr=False)
     _matrix: DynamicalMatrix = field(repr=False)
+
+    @property
+    def kappa_tensor(self) -> np.ndarray:
+        return self.particle_tensor + self.coherent_tensor
+
+    @property
+    def kappa(self) -> np.ndarray:
+        return self.kappa_particle + self.kappa_coherent
+
+    @property
+    def kappa_particle(self) -> np.ndarray:
+        return self.particle_tensor.trace(0, 1, 2) / 3
+
+    @property
+    def kappa_coherent(self) -> np.ndarray:
+        return self.coherent_tensor.trace(0, 1, 2) / 3
 
     def report(self) -> dict[str, Any]:
         """Curves as plain lists, computed now. docs/solver.md lists the keys and units."""
@@ -79,13 +94,13 @@ def solve_conductivity(
     """
     settings = settings or SolverSettings()
     _check_constants(constants)
-    given, stated_masses = constants.cell, constants.masses
+    given = constants.cell
     constants = crystal.to_primitive(constants)
     cell, extrapolate = constants.cell, settings.mesh is None
     meshed = cell if extrapolate and len(given.numbers) > len(cell.numbers) else given
     require_few_atoms(len(cell.numbers))
     divisions = np.broadcast_to(settings.mesh or default_mesh(meshed), 3)
-    masses, variances = with_stated_masses(cell.numbers, settings.isotopes, stated_masses)
+    masses, variances = masses_and_variances(cell, settings.isotopes)
     matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
     operations = crystal.operations_of(matrix)
     points = math.prod(divisions.tolist()) * len(meshed.numbers) // len(cell.numbers)
@@ -114,14 +129,15 @@ def solve_conductivity(
         if extrapolate:
             tensor, single_mode = tensor + half.tensor, single_mode + half.single_mode
             sampling_error = half.sampling_error
+    coherent = fine.coherent.trace(0, 1, 2) / 3
     return Conductivity(
         temperatures=np.array(settings.temperatures),
-        kappa=tensor.trace(0, 1, 2) / 3,
+        particle_tensor=tensor,
+        coherent_tensor=fine.coherent,
         kappa_single_mode=single_mode,
-        kappa_coherent=fine.coherent,
-        kappa_tensor=tensor,
-        kappa_on_mesh=fine.kappa,
-        sampling_error=sampling_error,
+        kappa_on_mesh=fine.kappa + coherent,
+        # The coherent term has the same sampled rates, and is given the same relative error.
+        sampling_error=sampling_error * (1 + coherent / np.maximum(fine.kappa, 1e-300)),
         mesh_error=mesh_error,
         mesh=tuple(divisions.tolist()),
         _solution=fine,
