@@ -149,6 +149,7 @@ OLD_PHONOPY = f"""unit_cell:
   - {{ symbol: Si, position: [0.25, 0.25, 0.25] }}
 """
 SILICON = [
+    ("a.in", PW.replace(" ", "\xa0")),
     ("a.in", PW.replace("0.25 0.25", "0.25d0, 2.5D-1").replace("28.1", "28.086d0")),
     ("a.in", PW.replace("celldm(1)=10.26", "input_dft='a/b', celldm( 1 ) = 1.026d1,")),
     ("a.in", PW.replace("celldm(1)=10.26", "celldm=10.26, 5*0,").replace("0d0 /", "0d0\n&end")),

@@ -87,7 +87,7 @@ def _system(text: str) -> dict[str, Any]:
         raise InputError("it has no &SYSTEM namelist")
     if len(found[0]) > MAX_NAMELIST_BYTES:
         raise InputError(f"its &SYSTEM namelist is over {MAX_NAMELIST_BYTES} bytes, the limit")
-    system = {}
+    system: dict[str, Any] = {}
     for name, value in read_namelists(f"{found[0]}\n/")["system"].items():
         listed = enumerate(value if isinstance(value, list) else [value], 1)
         system |= {name: value} | {f"{name}({i})": each for i, each in listed if each is not None}

@@ -146,8 +146,8 @@ def format_of(path: Path, content: bytes) -> Format | None:
 
 
 def _text(content: bytes) -> str:
-    # Only comments can hold anything but ASCII, so a wrong encoding does no harm.
-    return TextIOWrapper(BytesIO(content), "utf-8-sig", "replace").read()
+    # Only comments and pasted spaces can be anything but ASCII, so a wrong encoding does no harm.
+    return TextIOWrapper(BytesIO(content), "utf-8-sig", "replace").read().replace("\xa0", " ")
 
 
 def _first_bytes(path: Path, count: int) -> bytes:
