@@ -19,7 +19,7 @@ from thermaflow.physics.tdep.uncertainty import summarise
 
 CRYSTALS = ["half-heusler:ZrNiSn", "rocksalt:MgO", "diamond:Si", "zincblende:GaAs"]
 TEMPERATURE = 500.0
-ENGINE = as_engine("sevennet")
+ENGINE = as_engine({"model": "7net-l3i5"})
 
 
 def relaxed(prototype):

@@ -89,7 +89,7 @@ def main() -> None:
             Structure(**to_plain(standard_primitive(given, 0.01))).to(path)
 
         command = [Path(sys.executable).with_name("thermaflow"), "compute", *paths, "--json"]
-        command += ["--properties", "bulk_modulus,elasticity"]
+        command += ["--properties", "bulk_modulus,elasticity", "--functional", "PBE"]
         subprocess.run([*command, "--out", "warm"], check=True, capture_output=True)  # compiles
         started = time.perf_counter()
         rows = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)

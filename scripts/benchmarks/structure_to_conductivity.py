@@ -24,6 +24,7 @@ def run_thermaflow(folder, material, preset):
     """Wall and CPU seconds, and the row."""
     settings = {"conductivity": {"preset": preset, "mesh": MESH}}
     campaign = {"materials": [material], "properties": ["conductivity"], "settings": settings}
+    campaign["engine"] = {"model": "7net-l3i5"}  # as the peer has
     folder.mkdir()
     (folder / "campaign.yaml").write_text(json.dumps(campaign))
     command = Path(sys.executable).with_name("thermaflow")

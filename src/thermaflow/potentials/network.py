@@ -88,7 +88,7 @@ class _Layer:
                 self.receive.add(self.convolution(edges, sent, kept), raw[atoms])
 
         spread(mix)
-        mixed = raw if self.norm is None else normalise(raw, *self.norm)
+        mixed = raw if self.norm is None else normalise(raw, self.norm)
         activated, slopes = activate(mixed[:, : self.keep.outputs[0]], self.gain)
         result = aligned_zeros(len(features), self.width)
         apply_gates(self.channels, mixed, activated, result)
@@ -106,7 +106,7 @@ class _Layer:
         d_raw = aligned_zeros(*trace.raw.shape)
         gates_gradient(self.channels, trace.mixed, trace.activated, trace.slopes, d_result, d_raw)
         if self.norm is not None:
-            pull_through_norm(trace.raw, *self.norm, d_raw)
+            pull_through_norm(trace.raw, self.norm, d_raw)
         d_features = aligned_zeros(len(d_raw), self.keep_back.width)
         d_table = None if trace.gathered is None else self.convolution.empty_table()
 
@@ -136,7 +136,7 @@ class _Layer:
 
 
 class CompiledNetwork:
-    """A model held in plain arrays, whose names docs/potential.md lists."""
+    """A model held in plain arrays, as `sevenn_models` and `nequix` lay them out."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.numbers = frozenset(arrays["numbers"].tolist())

@@ -78,7 +78,7 @@ class Submission:
         """Add one workflow for each list of jobs. A stage starts when the one before has ended."""
         stages = [kept for stage in stages if (kept := [jobs for jobs in stage if jobs])]
         workflows = sum(map(len, stages))
-        tag = self.tag | {"submission": uuid.uuid4().hex, "potential": potential}
+        tag: dict[str, Any] = self.tag | {"submission": uuid.uuid4().hex, "potential": potential}
         with store_errors(_LAUNCHPAD):
             for number, stage in enumerate(stages):
                 for jobs in stage:

@@ -12,7 +12,7 @@ from thermaflow.physics.tdep.supercell import MAX_ATOMS
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # As in DFT databases: the constants of the lattice at rest.
-    "three_phonon": {"displacement": 0.02, "self_consistent": False},
+    "three_phonon": {"displacement": 0.02, "self_consistent": False, "error_target": 0.08},
     # Tranås, Løvvik, Tomic and Berland, Comput. Mater. Sci. 202, 110938.
     "paper": {
         "supercell": (3, 3, 3),
