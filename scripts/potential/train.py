@@ -31,8 +31,7 @@ from thermaflow.potentials.optimiser import Soap
 from thermaflow.records import Evaluation
 
 BATCHES, BATCH_ATOMS = 4, 90  # in a step
-FAMILY_COPIES, ELEMENT_COPIES = 8, 60  # of each DFT pair in an epoch
-DFT_ELEMENTS = ("C", "Si", "K", "Rb", "Cs", "Ba", "Mo", "W")  # see element_cells.py
+FAMILY_COPIES, ELASTIC_COPIES = 8, 200  # of each DFT pair in an epoch
 VALIDATION_PAIRS = 500
 FAMILY = HERE.parent / "half_heusler"
 
@@ -40,12 +39,13 @@ FAMILY = HERE.parent / "half_heusler"
 def read_pairs() -> tuple[list[Pair], list[Pair]]:
     """For training, and those of one compound in a hundred for validation."""
     split: tuple[list[Pair], list[Pair]] = [], []
+    by_dft = {composition(pair[0].atoms) for pair in elastic_pairs()}
     for path in sorted(WORK.glob("cells-*.pickle")):
         for teachers in pickle.loads(path.read_bytes()):
             pair = [mean_label(*each) for each in zip(*teachers, strict=True)]
             counts = composition(pair[0].atoms)
-            if len(counts) == 1 and counts[0][0] in DFT_ELEMENTS:
-                trusted = np.nan if counts[0][0] in ("Rb", "Cs") else 1
+            if counts in by_dft:
+                trusted = np.nan if counts in ((("Rb", 1),), (("Cs", 1),)) else 1
                 pair = [
                     replace(c, forces=c.forces * trusted, stress=c.stress * np.nan) for c in pair
                 ]
@@ -53,18 +53,18 @@ def read_pairs() -> tuple[list[Pair], list[Pair]]:
     return split
 
 
-def element_pairs() -> list[Pair]:
+def elastic_pairs() -> list[Pair]:
     """Without energies, since GPAW's have another zero."""
     cells = {
-        (each.atoms[0].symbol, each.atoms.info["name"]): replace(each, energy=np.nan)
-        for each in dft_cells(HERE / "element_cells.extxyz")
+        (composition(each.atoms), each.atoms.info["name"]): replace(each, energy=np.nan)
+        for each in dft_cells(HERE / "elastic_cells.extxyz")
     }
     names = [("squeezed", "stretched"), ("tall", "flat"), ("sheared", "rest"), ("displaced",) * 2]
     return [
-        [cells[symbol, name] for name in pair]
-        for symbol in DFT_ELEMENTS
-        for pair in names
-        if (symbol, pair[0]) in cells
+        [cells[counts, first], cells[counts, second]]
+        for counts, name in cells
+        for first, second in names
+        if name == first
     ]
 
 
@@ -181,7 +181,7 @@ def main() -> None:
         trainer = pickle.loads(args.start.read_bytes())
     else:
         trainer = Trainer(dict(np.load(args.start)) if args.start else starting_arrays())
-    dft = FAMILY_COPIES * family_pairs() + ELEMENT_COPIES * element_pairs()
+    dft = FAMILY_COPIES * family_pairs() + ELASTIC_COPIES * elastic_pairs()
     batches = batches_of(pairs + dft, len(trainer.runs))
     trainer.runs.append({})
     started = time.process_time()

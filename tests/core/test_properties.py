@@ -106,7 +106,7 @@ def test_default_engine_gives_the_expected_moduli_and_cohesion(crystal, modulus,
 
 
 def test_a_crystal_beyond_the_potentials_cutoff_gets_no_volume():
-    record = output_of(tf.RelaxationMaker().make(bulk("Cs")))
+    record = output_of(tf.RelaxationMaker(engine={"model": "7net-l3i5"}).make(bulk("Cs")))
     assert (record["status"], record["values"]) == ("failed", {})
     assert "Use a DFT engine" in record["reason"]
 

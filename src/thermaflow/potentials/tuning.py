@@ -16,7 +16,7 @@ from thermaflow.records import Evaluation
 # Chosen on held-back DFT forces. Tuning the embedding or the last layers carried over worse.
 TUNED_LAYERS = 3
 STRESS_WEIGHT = 0.3  # 1/Å: what turns a virial per atom into a force
-RATE = 0.002  # the largest step, as a fraction of the size of a matrix's entries
+RATE = 0.006  # the largest step, as a fraction of the size of a matrix's entries
 BATCH = 4  # cells
 
 _MAPS = ("keep", "send", "receive")
@@ -33,7 +33,7 @@ def tune(start: Mapping[str, np.ndarray], cells: Sequence[Evaluation]) -> str:
     graphs = [Graph.of(cell.atoms, radii) for cell in cells]
     shares = _shares(cells)
     rng = np.random.default_rng(0)
-    size, steps = min(BATCH, len(cells)), 40 + 8 * len(cells)
+    size, steps = min(BATCH, len(cells)), 60 + 10 * len(cells)
     queue: list[int] = []
     for step in range(1, steps + 1):
         if len(queue) < size:
@@ -79,4 +79,6 @@ def _shares(cells: Sequence[Evaluation]) -> np.ndarray:
     sizes = np.sqrt([np.mean(cell.forces**2) for cell in cells])
     displaced = sizes > _AT_REST
     typical = np.median(sizes[displaced]) if displaced.any() else 1.0
-    return typical / np.where(displaced, sizes, typical)
+    counts = np.array([len(cell.atoms) for cell in cells])
+    # A small cell at rest counts as much as its supercell would.
+    return np.where(displaced, typical / np.maximum(sizes, _AT_REST), counts.max() / counts)

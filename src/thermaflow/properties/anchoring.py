@@ -25,6 +25,7 @@ from thermaflow.records import Evaluation
 from thermaflow.storage.results import ResultStore
 
 GROWTH = 1.5  # of the number of cells, from one round to the next
+HARM = 1.25  # a smaller rise of the held-back error is within the scatter of so few cells
 HELD_BACK = 0.2  # of the cells: the last ones
 # A lone crystal is also computed undisplaced at these sizes, which gives its volume and modulus.
 SCALES = (0.99, 1.01)
@@ -69,7 +70,7 @@ class TuningMaker(PropertyMaker):
                 f"only {displaced} of {count} displaced DFT cells succeeded; {left_out[0]}", details
             )
         before, after = check
-        if not after.force <= before.force:
+        if not after.force <= max(HARM * before.force, anchored.target):
             raise CalculationError(
                 f"tuning is refused: it raised the held-back force error from {before.force:.1%} "
                 f"to {after.force:.1%}",

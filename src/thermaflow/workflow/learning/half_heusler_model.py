@@ -31,7 +31,19 @@ PUBLISHED = f"published_{TARGET}"
 CALCULATED = f"computed_{TARGET}"
 COMPUTED = (*ELASTIC, "density")
 # The solver's other outputs would be taken for parts of the prediction.
-_SOLVED = "kappa_"
+_SOLVED = tuple(
+    f"kappa_{name}"
+    for name in (
+        "particle",
+        "single",
+        "coherent",
+        "tensor",
+        "on_mesh",
+        "error",
+        "interval",
+        "typical",
+    )
+)
 
 Row = dict[str, Any]
 

@@ -1,29 +1,36 @@
-"""Compute strained cells of the elements whose elasticity the teachers get wrong, with GPAW's PBE.
+"""Compute strained cells of simple crystals whose elasticity the teachers get wrong, with GPAW's PBE.
 
 The heavy alkali metals' second neighbours lie at the end of the teachers' range, and the rest owe
-their shear moduli to details of their bands. Elements that are in the file are skipped.
+their shear moduli to details of their bands. Crystals that are in the file are skipped, and
+names on the command line choose among the rest.
 """
+
+import sys
 
 import ase.io
 import numpy as np
 from ase import Atoms
 from ase.build import bulk
 from ase.calculators.singlepoint import SinglePointCalculator
-from sources import HERE
+from sources import HERE, composition
 
 from thermaflow.engines.quick_gpaw import QuickGpawEngine
 from thermaflow.physics.elasticity import strained
 
-CELLS = HERE / "element_cells.extxyz"
+CELLS = HERE / "elastic_cells.extxyz"
 # Lattice constant in Å, near PBE's; plane-wave cutoff in eV; divisions of the k-point mesh.
-ELEMENTS = {
+CRYSTALS = {
     "C": (3.57, 550, 8),
     "Si": (5.47, 300, 8),
+    "Ge": (5.76, 300, 10),
+    "BAs": (4.82, 400, 8),
+    "GaSb": (6.22, 300, 10),
+    "InP": (5.96, 340, 8),
     "Cs": (6.16, 240, 12),
     "Rb": (5.67, 240, 12),
     "K": (5.28, 280, 12),
     "Ba": (5.03, 340, 16),
-    "Mo": (3.16, 400, 14),
+    "Mo": (3.16, 400, 18),
     "W": (3.18, 400, 14),
 }
 STRAINS = {
@@ -50,20 +57,22 @@ def computed(cell: Atoms, name: str, cutoff: float, divisions: int) -> Atoms:
 
 
 def main() -> None:
-    done = {each[0].symbol for each in ase.io.read(CELLS, ":")} if CELLS.exists() else set()
-    for symbol, (size, cutoff, divisions) in ELEMENTS.items():
-        if symbol in done:
+    done = {composition(each) for each in ase.io.read(CELLS, ":")} if CELLS.exists() else set()
+    for formula in sys.argv[1:] or CRYSTALS:
+        size, cutoff, divisions = CRYSTALS[formula]
+        crystal = bulk(formula, "zincblende" if len(formula) > 2 else None, a=size)
+        if composition(crystal) in done:
             continue
         cells = [
-            computed(strained(bulk(symbol, a=size), strain), name, cutoff, divisions)
+            computed(strained(crystal, strain), name, cutoff, divisions)
             for name, strain in STRAINS.items()
         ]
-        if symbol in ALSO_DISPLACED:
-            cube = bulk(symbol, a=size, cubic=True)
+        if formula in ALSO_DISPLACED:
+            cube = bulk(formula, a=size, cubic=True)
             cube.positions[0, 2] += 0.4
             cells.append(computed(cube, "displaced", cutoff, divisions // 2))
         ase.io.write(CELLS, cells, append=True)
-        print(symbol, flush=True)
+        print(formula, flush=True)
 
 
 if __name__ == "__main__":
