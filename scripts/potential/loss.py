@@ -13,6 +13,8 @@ Pair = list[Evaluation]  # a centre plus a disturbance, and the centre less it
 SIGNS = np.array([[0.5, -0.5], [0.5, 0.5]])
 FORCE_WEIGHTS, VIRIAL_WEIGHTS = np.array([1.0, 0.9]), np.array([0.65, 0.1])
 ENERGY_WEIGHT = 0.3  # per eV/atom
+BINDING_WEIGHT = 6.0  # per eV/atom
+OPENED = 0.12  # in the logarithm of the volume
 
 
 def parts(pair: Sequence[Evaluation]) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +52,14 @@ def slopes(found: Sequence[Evaluation], wanted: Pair, static: float) -> list[Slo
     d_stress *= wanted[0].atoms.cell.volume / count
     miss = sum(a.energy - b.energy for a, b in zip(found, wanted, strict=True)) / (2 * count)
     d_energy = static * ENERGY_WEIGHT * share * miss / np.hypot(miss, 0.01) / (2 * count)
-    return [Slopes(np.nan_to_num(d_energy), d_forces[side], d_stress[side]) for side in range(2)]
+    # Between cells of very different volumes, the energy holds what binds layers and molecules.
+    opened = abs(np.log(wanted[0].atoms.cell.volume / wanted[1].atoms.cell.volume)) > OPENED
+    gap = (found[0].energy - found[1].energy - wanted[0].energy + wanted[1].energy) / count
+    d_gap = opened * BINDING_WEIGHT * share * gap / np.hypot(gap, 0.003) / count
+    return [
+        Slopes(np.nan_to_num(d_energy + sign * d_gap), d_forces[side], d_stress[side])
+        for side, sign in enumerate((1, -1))
+    ]
 
 
 def misses(found: Sequence[Evaluation], wanted: Pair) -> dict[str, float]:

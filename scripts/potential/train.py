@@ -32,6 +32,7 @@ from thermaflow.records import Evaluation
 
 BATCHES, BATCH_ATOMS = 4, 90  # in a step
 FAMILY_COPIES, ELASTIC_COPIES = 8, 200  # of each DFT pair in an epoch
+OPENED_COPIES = 8
 VALIDATION_PAIRS = 500
 FAMILY = HERE.parent / "half_heusler"
 
@@ -49,7 +50,9 @@ def read_pairs() -> tuple[list[Pair], list[Pair]]:
                 pair = [
                     replace(c, forces=c.forces * trusted, stress=c.stress * np.nan) for c in pair
                 ]
-            split[len(counts) > 1 and zlib.crc32(repr(counts).encode()) % 100 == 0].append(pair)
+            split[len(counts) > 1 and zlib.crc32(repr(counts).encode()) % 100 == 0].extend(
+                [pair] * (OPENED_COPIES if "opened" in path.name else 1)
+            )
     return split
 
 
