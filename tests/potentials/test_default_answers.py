@@ -108,7 +108,10 @@ def test_the_interval_widens_with_each_reason_to_doubt(change, elements):
 def test_rows_give_the_errors_that_were_measured_for_their_model():
     measured = json.loads((DATA / "typical_errors.json").read_text())[EMBEDDED]
     [ours], [other] = (rows([bulk("Al")], "relaxation", engine=each) for each in (None, "emt"))
-    assert ours["kappa_typical_error"] == measured.get("kappa", measured["kappa_development"])["median"]
+    assert (
+        ours["kappa_typical_error"]
+        == measured.get("kappa", measured["kappa_development"])["median"]
+    )
     assert ours["shear_modulus_typical_error"] == measured["shear_modulus"]["median"]
     assert (other["kappa_typical_error"], other["functional"]) == (None, None)
 
