@@ -1,4 +1,4 @@
-"""Compute strained cells of simple crystals whose elasticity the teachers get wrong, with GPAW's PBE.
+"""Compute strained cells of simple crystals whose elasticity the teachers get wrong, with GPAW.
 
 The heavy alkali metals' second neighbours lie at the end of the teachers' range, and the rest owe
 their shear moduli to details of their bands. Crystals that are in the file are skipped, and
