@@ -28,7 +28,7 @@ def typical_errors(scored_as: str | None) -> dict[str, float | None]:
 
 def doubt(values: Mapping[str, Any], elements: Iterable[str]) -> float:
     """1 for a plain crystal, and more for a poor fit, soft modes or an ill-learned element."""
-    spreads = model_card().get("element_doubt", {})
+    spreads = model_card()["element_doubt"]
     return math.hypot(
         1,
         values["fit_residual"] / _POOR_FIT,
