@@ -1,7 +1,8 @@
 """Make the training set: ± pairs of disturbed cells, labelled by two Nequix models.
 
 Each part is a random share of the crystals with a seed of its own, so more parts add more cells.
-Parts that exist are skipped.
+The first twelve spend many cells on each known crystal, and later ones a few on each of many
+made-up ones. Parts that exist are skipped.
 """
 
 import argparse
@@ -34,7 +35,7 @@ from thermaflow.records import Evaluation
 
 TEACHERS = ("nequix-oam-1-pft", "nequix-omat-1")
 PARTS = 12  # this many go once through the Materials Project's crystals
-MADE_UP = 750  # crystals in a part
+MADE_UP, MADE_UP_LATER = 750, 1600  # crystals in a part
 ROUGHLY_RELAXED = Convergence(force_tolerance=0.12, stress_tolerance=0.8, max_steps=4)
 ELEMENTS = [*range(1, 84), *range(89, 95)]
 RARE_EARTHS = [21, 39, *range(57, 72), *range(89, 95)]
@@ -140,6 +141,10 @@ def crystals_of(part: int, rng: np.random.Generator) -> Iterator[tuple[Atoms, in
     """Crystals near equilibrium, each with the number of atoms to spend on it."""
     known = training_crystals()
     share = slice(part % PARTS, None, PARTS)
+    if part >= PARTS:
+        yield from ((each, 1) for each in known[share][part // PARTS % 2 :: 2])
+        yield from ((roughly_relaxed(guess), 1) for guess in varied_guesses(rng))
+        return
     yield from ((each, 48 if len(each) > 12 else 40) for each in known[share])
     polymorphs = [
         ase.io.read(path) for path in sorted((DATA / "melting/structures").iterdir())[share]
@@ -156,6 +161,18 @@ def crystals_of(part: int, rng: np.random.Generator) -> Iterator[tuple[Atoms, in
         for index in rng.choice(len(small), MADE_UP, p=chances / chances.sum())
     ]
     yield from ((roughly_relaxed(guess), atoms) for guess, atoms in guesses)
+
+
+def varied_guesses(rng: np.random.Generator) -> list[Atoms]:
+    known = [each for each in training_crystals() if len(each) <= 24]
+    chances = np.array([1 / (3 + len(each)) for each in known])
+    picks = rng.choice(len(known), MADE_UP_LATER, p=chances / chances.sum())
+    textbook = textbook_crystals()
+    return (
+        [substituted(known[index], rng) for index in picks]
+        + [textbook[index] for index in rng.choice(len(textbook), 60)]
+        + [build_prototype(f"half-heusler:{name}")[1] for name in rng.choice(half_heuslers(), 30)]
+    )
 
 
 def roughly_relaxed(guess: Atoms) -> Atoms:
