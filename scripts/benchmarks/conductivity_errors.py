@@ -9,13 +9,13 @@ import argparse
 import numpy as np
 
 from thermaflow.engines.registry import as_engine
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
 from thermaflow.physics.phonons.conductivity import SolverSettings, default_mesh, solve_conductivity
 from thermaflow.physics.relaxation import Convergence
 from thermaflow.physics.tdep.loop import sample_force_constants
 from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.tdep.uncertainty import summarise
+from thermaflow.structures.prototypes import build_prototype
 
 CRYSTALS = ["half-heusler:ZrNiSn", "rocksalt:MgO", "diamond:Si", "zincblende:GaAs"]
 TEMPERATURE = 500.0

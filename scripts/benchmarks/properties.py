@@ -75,9 +75,9 @@ def main() -> None:
     from joblib import cpu_count
     from pymatgen.core import Structure
 
-    from thermaflow.formats.structures import as_material
     from thermaflow.material import to_atoms, to_plain
     from thermaflow.physics.symmetry import standard_primitive
+    from thermaflow.structures.inputs import as_material
 
     default = Path(__file__).resolve().parents[3] / "shared/data/cod_cif"
     source = Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else default

@@ -14,10 +14,10 @@ from family import HERE, names
 from thermaflow.engines.potential import PotentialEngine
 from thermaflow.engines.quick_gpaw import QuickGpawEngine
 from thermaflow.errors import CalculationError
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.anchoring.cells import displaced_cell, scaled
 from thermaflow.physics.anchoring.coverage import covering_order
 from thermaflow.physics.relaxation import Convergence
+from thermaflow.structures.prototypes import build_prototype
 
 MOST_CELLS = 60
 PBESOL_SCALE = 0.988  # a typical lattice constant, over that of PBE

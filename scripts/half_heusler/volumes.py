@@ -9,8 +9,8 @@ import pandas as pd
 from family import DATA, DEVELOPMENT, HERE, names, write_table
 
 from thermaflow.engines.gpaw import GpawEngine
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.anchoring.cells import scaled
+from thermaflow.structures.prototypes import build_prototype
 from thermaflow.units import EV_PER_A3_TO_GPA
 
 ENGINE = GpawEngine(functional="PBEsol", cutoff=800, kpoints=(8, 8, 8), magnetic=False)

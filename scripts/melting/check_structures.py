@@ -17,9 +17,9 @@ from ase.geometry.dimensionality import analyze_dimensionality
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.formats.shipped import MELTING_CRYSTALS, MELTING_DESCRIPTORS
 from thermaflow.material import to_atoms
-from thermaflow.workflow.polymorphs.credibility import CREDIBLE_EXCESS, excess_over_known_phases
-from thermaflow.workflow.polymorphs.library import SYMMETRY_TOLERANCE, decorated, reduced_counts
-from thermaflow.workflow.polymorphs.screening import screen
+from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
+from thermaflow.structures.library import SYMMETRY_TOLERANCE, decorated, reduced_counts
+from thermaflow.structures.screening import screen
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "melting" / "pbe_elastic.csv"
 CLOSE = 0.030  # eV per atom
@@ -44,9 +44,12 @@ def measure_search(crystals: list[dict], count: int, seed: int) -> None:
         name, structure = crystals[index]["name"], crystals[index]["structure"]
         counts = reduced_counts(structure["species"])
         [target] = engine.evaluate([to_atoms(structure)])
-        finalists, _ = screen(decorated(counts, held_out=True), engine, SYMMETRY_TOLERANCE)
+        finalists, _ = screen(decorated(counts, held_out=True), engine.evaluate, SYMMETRY_TOLERANCE)
         energy = finalists[0].energy if finalists else None
-        if energy is None or excess_over_known_phases(counts, energy, engine) > CREDIBLE_EXCESS:
+        if (
+            energy is None
+            or excess_over_known_phases(counts, energy, engine.evaluate) > CREDIBLE_EXCESS
+        ):
             outcomes["reported as none"].append(name)
         elif (excess := energy - target.energy / len(target.atoms)) <= CLOSE:
             outcomes["within 30 meV"].append(name)

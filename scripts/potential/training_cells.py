@@ -25,13 +25,13 @@ from sources import DATA, WORK, composition, held_out, training_crystals
 
 from thermaflow.engines.sevennet.potential import Potential
 from thermaflow.errors import ThermaflowError
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.elasticity import strained
 from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.relaxation import Convergence, relax_together
 from thermaflow.potentials.nequix import nequix_arrays
 from thermaflow.potentials.network import CompiledNetwork
 from thermaflow.records import Evaluation
+from thermaflow.structures.prototypes import build_prototype
 
 TEACHERS = ("nequix-oam-1-pft", "nequix-omat-1")
 PARTS = 12  # this many go once through the Materials Project's crystals

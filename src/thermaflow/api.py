@@ -19,10 +19,10 @@ from thermaflow.storage.config import (
 )
 from thermaflow.storage.paths import as_path, path_errors
 from thermaflow.storage.results import ResultStore
+from thermaflow.structures.reader import StructureReader
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow, build_stages
 from thermaflow.workflow.preview import preview
-from thermaflow.workflow.structure_reader import StructureReader
 
 CampaignLike = Campaign | Mapping[str, Any] | str | Path
 
@@ -60,7 +60,7 @@ def run(
     """
     folder = _folder(campaign, out)
     results = _existing_store(folder, store)  # a new one is made once the input has proved good
-    reader = StructureReader(results, core_count(workers), on_reading)
+    reader = StructureReader(results and results.inputs, core_count(workers), on_reading)
     campaign = _as_campaign(campaign, reader)
     campaign.engine.check_installed()
     results = as_store(results or (folder if store is None else store))
@@ -98,7 +98,9 @@ def dry_run(
 ) -> dict[str, Any]:
     """The jobs that `run` would start, their order, and an estimate of time. It writes nothing."""
     results = _existing_store(_folder(campaign, out), store)
-    campaign = _as_campaign(campaign, StructureReader(results, core_count(workers), on_reading))
+    campaign = _as_campaign(
+        campaign, StructureReader(results and results.inputs, core_count(workers), on_reading)
+    )
     flow = build_flow(campaign, results, retry_failed, dry=True)
     return preview(campaign, flow, core_count(workers))
 
@@ -119,7 +121,7 @@ def submit(
     from thermaflow.runners.fireworks import Submission
 
     results = as_store(store)
-    reader = StructureReader(results)
+    reader = StructureReader(results.inputs)
     campaign = _as_campaign(campaign, reader)
     submission = Submission(launchpad, results, campaign.name, campaign.key())
     with store_errors(results.job_store.docs_store):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,3 +19,6 @@ class Evaluation:
     energy: float  # eV
     forces: np.ndarray  # (atoms, 3), eV/Å
     stress: np.ndarray  # (3, 3), eV/Å³, positive under tension as in ASE
+
+
+Evaluate = Callable[[Sequence["Atoms"]], list[Evaluation]]

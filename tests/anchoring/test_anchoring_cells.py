@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from thermaflow.engines.gpaw import GpawEngine
 from thermaflow.engines.quick_gpaw import QuickGpawEngine
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.anchoring.cells import displaced_cell, superlattices
 from thermaflow.physics.anchoring.coverage import covering_order
 from thermaflow.physics.anchoring.kpoints import even_kpoints
 from thermaflow.physics.geometry import nearest_neighbor_distance
+from thermaflow.structures.prototypes import build_prototype
 
 CRYSTALS = ["half-heusler:ZrNiSn", "wurtzite:AlN", "rocksalt:NaCl", "fluorite:CaF2"]
 

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from pymatgen.core import Structure
 
 import thermaflow as tf
-from thermaflow.formats.prototypes import PROTOTYPES
-from thermaflow.formats.structures import as_material, parse_content, read_materials
+from thermaflow.formats.structures import parse_content, read_materials
 from thermaflow.formats.yaml_files import read_yaml
 from thermaflow.material import to_atoms
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
+from thermaflow.structures.inputs import as_material
+from thermaflow.structures.prototypes import PROTOTYPES
 
 SALT = Structure.from_spacegroup(225, np.eye(3) * 5.64, ["Na", "Cl"], [[0, 0, 0], [0.5] * 3])
 POSCAR = "salt\n5.64\n0 .5 .5\n.5 0 .5\n.5 .5 0\nNa Cl\n1 1\nDirect\n0 0 0\n.5 .5 .5\n"

@@ -10,7 +10,6 @@ from pymatgen.core import Structure
 
 from thermaflow.engines.calculator import EmtEngine
 from thermaflow.errors import InputError
-from thermaflow.formats.structures import as_material
 from thermaflow.material import to_atoms, to_plain
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
 from thermaflow.physics.phonons.force_constants import Cell
@@ -22,6 +21,7 @@ from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.tdep.supercell import Supercell, as_cell
 from thermaflow.properties.elasticity import ElasticityMaker
 from thermaflow.properties.fan_out import _evaluation, _without_masses
+from thermaflow.structures.inputs import as_material
 
 RELEASED_COPPER = "321e95c1d9c023e9ff5568d1f01faedd"
 ROUGH = SamplingSettings(

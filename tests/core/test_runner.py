@@ -105,8 +105,8 @@ def test_files_parsed_on_all_cores_give_the_same_materials_and_errors(tmp_path, 
         alloy(metal, "Au").write(tmp_path / f"{metal}.cif")
     campaign = {"materials": [tmp_path], "engine": "emt", "properties": "relaxation"}
     alone = tf.Campaign.from_dict(campaign).materials
-    monkeypatch.setattr("thermaflow.workflow.structure_reader.PARALLEL_FILES", 1)
-    monkeypatch.setattr("thermaflow.workflow.structure_reader.BATCH", 2)
+    monkeypatch.setattr("thermaflow.structures.reader.PARALLEL_FILES", 1)
+    monkeypatch.setattr("thermaflow.structures.reader.BATCH", 2)
     assert tf.Campaign.from_dict(campaign).materials == alone
     (tmp_path / "Cu.cif").write_text("")
     with pytest.raises(tf.InputError, match=r"Cu\.cif: the file is empty"):

@@ -8,7 +8,6 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from thermaflow.errors import InputError
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.learning.active_sampling import Components, Coverage
 from thermaflow.learning.dataset import Sample, build_dataset
 from thermaflow.learning.half_heusler.allen import ALLEN
@@ -20,6 +19,7 @@ from thermaflow.learning.half_heusler.candidates import (
     valence_electrons,
 )
 from thermaflow.learning.half_heusler.features import tabulated_features
+from thermaflow.structures.prototypes import build_prototype
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.half_heuslers import Candidates
 

@@ -8,9 +8,9 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from thermaflow.cli.main import main
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.learning.half_heusler.best import SiteModel
 from thermaflow.learning.half_heusler.protocol import Split
+from thermaflow.structures.prototypes import build_prototype
 from thermaflow.workflow.learning.half_heusler_model import (
     best_features,
     paper_dataset,

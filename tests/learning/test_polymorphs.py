@@ -14,10 +14,10 @@ from thermaflow.engines.registry import as_engine
 from thermaflow.errors import InputError
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.storage.results import ResultStore
+from thermaflow.structures import library, servers
+from thermaflow.structures.screening import screen
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow
-from thermaflow.workflow.polymorphs import library, servers
-from thermaflow.workflow.polymorphs.screening import screen
 
 KEY = "a-key-for-the-mock"
 COPPER = {kind: bulk("Cu", kind, a=a) for kind, a in (("sc", 2.4), ("bcc", 2.9), ("fcc", 3.9))}
@@ -218,16 +218,16 @@ def test_a_server_with_small_pages_is_read_whole_up_to_the_limit(serve, monkeypa
 def test_prototypes_find_rock_salt_without_having_seen_the_compound():
     candidates = library.decorated({"Mg": 1, "O": 1}, held_out=True)
     assert not any("Mg→Mg, O→O" in name for name in candidates)
-    finalists, _ = screen(dict(list(candidates.items())[:12]), as_engine("sevennet"), 0.01)
+    finalists, _ = screen(dict(list(candidates.items())[:12]), as_engine("sevennet").evaluate, 0.01)
     assert find_symmetry(standard_primitive(finalists[0].atoms, 0.05)).symbol == "Fm-3m"
 
 
 def test_a_known_crystal_may_be_far_denser_than_its_rivals():
     open_cells = {f"open {a}": bulk("Cu", "diamond", a=a) for a in (9.0, 9.5)}
     candidates = {"fcc": bulk("Cu"), **open_cells}
-    finalists, _ = screen(candidates, as_engine("emt"), 0.01, known=candidates)
+    finalists, _ = screen(candidates, as_engine("emt").evaluate, 0.01, known=candidates)
     assert finalists[0].name == "fcc"
-    assert screen(candidates, as_engine("emt"), 0.01)[1]["fcc"] is None
+    assert screen(candidates, as_engine("emt").evaluate, 0.01)[1]["fcc"] is None
 
 
 @pytest.mark.parametrize("formula", ["NaCl2", "MgCl"])

@@ -14,10 +14,10 @@ from maggma.stores import MemoryStore
 from thermaflow.engines.accuracy import kappa_interval
 from thermaflow.engines.potential import PotentialEngine
 from thermaflow.engines.weights import EMBEDDED
-from thermaflow.formats.prototypes import build_prototype
 from thermaflow.physics.anchoring.errors import errors
 from thermaflow.records import Evaluation
 from thermaflow.storage.results import ResultStore
+from thermaflow.structures.prototypes import build_prototype
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow
 

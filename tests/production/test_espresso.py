@@ -17,7 +17,7 @@ from helpers import is_alive, start, thermaflow_json, wait_until, write_yaml
 import thermaflow as tf
 from thermaflow.engines.sssp import SSSP
 from thermaflow.errors import CalculationError, UnconvergedError
-from thermaflow.formats.structures import as_material
+from thermaflow.structures.inputs import as_material
 
 real = pytest.mark.espresso
 

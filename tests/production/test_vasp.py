@@ -15,8 +15,8 @@ from pymatgen.io.vasp.sets import VaspInputSet
 
 import thermaflow as tf
 from thermaflow.errors import UnconvergedError
-from thermaflow.formats.structures import as_material
 from thermaflow.material import to_atoms
+from thermaflow.structures.inputs import as_material
 from thermaflow.units import EV_PER_A3_TO_GPA
 
 pytestmark = pytest.mark.filterwarnings("ignore:No POTCAR file")

@@ -1,7 +1,9 @@
 """The contract that every engine meets."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import metadata
@@ -87,6 +89,15 @@ class Engine(MSONable):
         """The engine for the free atoms of a crystal, which need that crystal's cutoff."""
         return self
 
+    def continuing(self, prev_dir: str) -> "Engine":
+        """The engine for a relaxation that goes on from another program's folder.
+
+        A potential has nothing to take from there, as in atomate2.
+        """
+        if self.fidelity == "dft":
+            raise InputError(f"the engine {self.label} cannot start from a prev_dir")
+        return self
+
     def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> "Engine":
         """The engine with the weights that were tuned for this crystal, if there are any."""
         return self
@@ -159,6 +170,23 @@ class Engine(MSONable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
         return self  # immutable, and jobflow copies a Maker for every job
+
+
+_TASKS: ContextVar[list[Any]] = ContextVar("tasks")
+
+
+@contextmanager
+def collecting_tasks() -> Iterator[list[Any]]:
+    """The task documents of the atomate2 Makers that engines run inside the block."""
+    token = _TASKS.set(tasks := [])  # type: ignore[var-annotated]
+    try:
+        yield tasks
+    finally:
+        _TASKS.reset(token)
+
+
+def keep_task(document: Any) -> None:
+    _TASKS.get([]).append(document)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Crystals from files, prototypes and Python objects, checked before anything is computed."""
+"""Crystals from files, checked before anything is computed."""
 
 import lzma
 import pkgutil
@@ -7,16 +7,14 @@ import warnings
 import zlib
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ase import Atoms
 from monty.io import zopen
 
 from thermaflow.errors import InputError
 from thermaflow.formats.number_lines import COMPRESSED
-from thermaflow.formats.prototypes import build_prototype, is_prototype
 from thermaflow.formats.structure_checks import checked
-from thermaflow.formats.structure_formats import from_object, with_computed_moments
+from thermaflow.formats.structure_formats import with_computed_moments
 from thermaflow.material import Material, PlainStructure
 
 MAX_FILE_BYTES = 20_000_000  # after decompression
@@ -57,23 +55,6 @@ _BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
 # Many programs use these, so in a folder only the content tells a structure from other files.
 _SHARED_SUFFIXES = (".in", ".inp", ".out", ".next_step", ".xml", ".yaml", ".yml")
 _VASP_NAME = re.compile(r"(^|[^a-z])(poscar|contcar)|^infile\.(uc|ss)poscar", re.IGNORECASE)
-
-
-def as_material(given: Any, name: str | None = None) -> Material:
-    """Accept a Material, pymatgen Structure, ASE Atoms, stored structure, file or prototype."""
-    if isinstance(given, Material):
-        return given
-    if isinstance(given, str) and is_prototype(given):
-        formula, atoms = build_prototype(given)
-        return Material(name or formula, checked(atoms))
-    if isinstance(given, str | Path):
-        found = read_materials(Path(given))
-        if len(found) > 1:
-            raise InputError(f"{given} holds {len(found)} structures, and one is needed here")
-        return Material(name or found[0].name, found[0].structure)
-    atoms = given if isinstance(given, Atoms) else from_object(given)
-    structure = checked(with_computed_moments(atoms))
-    return Material(name or Material("", structure).composition_fields()["formula"], structure)
 
 
 def is_structure_file(path: Path) -> bool:

@@ -14,7 +14,6 @@ from monty.json import jsanitize
 from thermaflow.engines.base import Calculations, Engine
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import CalculationError
-from thermaflow.formats.structures import as_material
 from thermaflow.material import Material, digest
 from thermaflow.physics.relaxation import Convergence
 from thermaflow.properties.fan_out import StoredCalculations, Suspended
@@ -23,6 +22,7 @@ from thermaflow.properties.plan import Plan, Step
 from thermaflow.settings import check_fields, from_mapping
 from thermaflow.storage.results import ResultStore
 from thermaflow.storage.rows import SCHEMA_VERSION, make_entry
+from thermaflow.structures.inputs import as_material
 
 Record = dict[str, Any]
 

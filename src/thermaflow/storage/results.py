@@ -110,6 +110,9 @@ class ResultStore:
     def put(self, name: str, documents: dict[str, Any] | list[dict[str, Any]]) -> None:
         self.collection(name).update(documents, key=COLLECTIONS[name][0])
 
+    def inputs(self, keys: list[str]) -> Iterator[dict[str, Any]]:
+        return self.find("inputs", {"key": {"$in": keys}})
+
     @property
     def blobs(self) -> Store:
         """The store's `data` store, as in atomate2, or else a collection beside the others."""

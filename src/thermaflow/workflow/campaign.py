@@ -15,9 +15,9 @@ from thermaflow.physics.relaxation import Convergence
 from thermaflow.properties.base import PropertyMaker
 from thermaflow.properties.registry import PROPERTIES, maker_class
 from thermaflow.settings import check_keys, from_mapping
+from thermaflow.structures.inputs import read_inputs
+from thermaflow.structures.reader import StructureReader
 from thermaflow.workflow.anchoring import read_anchoring
-from thermaflow.workflow.inputs import read_inputs
-from thermaflow.workflow.structure_reader import StructureReader
 
 KEYS = (
     "name",
@@ -71,7 +71,9 @@ class Campaign:
         engine = as_engine(content.get("engine") or DEFAULT_ENGINE, folder)
         properties, settings = _as_list(content["properties"]), content.get("settings") or {}
         makers = _makers(properties, settings, engine)  # first, since reading files takes longer
-        materials = read_inputs(_as_list(content["materials"]), folder, engine, reader)
+        materials = read_inputs(
+            _as_list(content["materials"]), folder, engine.check_elements, reader
+        )
         if content.get("anchoring", False) is not False:
             engine = read_anchoring(content["anchoring"], engine, materials, folder)
             makers = _makers(properties, settings, engine)
@@ -80,7 +82,7 @@ class Campaign:
             check_keys(maker.only, names, f"material under {maker.kind}'s `only`:")
         search = None
         if "structure_search" in content or any(m.structure is None for m in materials):
-            from thermaflow.workflow.polymorphs import read_search
+            from thermaflow.workflow.formulas import read_search
 
             search = read_search(content.get("structure_search"), folder, reader)
             materials = [m if m.structure else search.material(m.name) for m in materials]

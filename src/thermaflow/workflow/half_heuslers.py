@@ -9,7 +9,6 @@ from pydantic import Field
 
 from thermaflow.errors import InputError
 from thermaflow.formats.shipped import LABEL_TABLES
-from thermaflow.formats.structures import as_material
 from thermaflow.formats.tables import read_table
 from thermaflow.learning.half_heusler.candidates import (
     CLOSED_SHELLS,
@@ -22,6 +21,7 @@ from thermaflow.learning.half_heusler.candidates import (
 )
 from thermaflow.material import to_atoms
 from thermaflow.settings import check_fields, from_mapping
+from thermaflow.structures.inputs import as_material
 
 PUBLISHED = "tranas2022"
 _F43M = 216

@@ -18,6 +18,7 @@ from thermaflow.learning.half_heusler.best import SiteModel
 from thermaflow.learning.half_heusler.discovery import Discovery
 from thermaflow.learning.half_heusler.features import TIER_1
 from thermaflow.learning.half_heusler.protocol import LOWEST, PICKS, Split, spearman
+from thermaflow.tasks import run_tasks
 from thermaflow.workflow.learning.half_heusler_model import (
     CALCULATED,
     PUBLISHED,
@@ -26,7 +27,6 @@ from thermaflow.workflow.learning.half_heusler_model import (
     published_rows,
     shipped_rows,
 )
-from thermaflow.workflow.tasks import run_tasks
 
 PAPER: dict[str, Any] = {
     "spearman": {"baseline": 0.79, "active": 0.85, "active_tier0": 0.78},

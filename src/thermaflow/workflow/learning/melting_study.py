@@ -15,6 +15,7 @@ from thermaflow.learning.kriging import Kriging, random_search_expectation
 from thermaflow.learning.models import make_model
 from thermaflow.learning.stepwise import StepwiseLeastSquares
 from thermaflow.learning.validation import grouped_splits, random_splits, validate
+from thermaflow.tasks import run_tasks
 from thermaflow.workflow.learning.melting_model import (
     BEST_PREDICTORS,
     TARGET,
@@ -22,7 +23,6 @@ from thermaflow.workflow.learning.melting_model import (
     melting_dataset,
     shipped_rows,
 )
-from thermaflow.workflow.tasks import run_tasks
 
 # The paper's Table 4, and its section on kriging.
 PUBLISHED: dict[str, Any] = {

@@ -16,11 +16,11 @@ from ase.data import atomic_numbers, covalent_radii
 from pymatgen.core import Element
 
 from thermaflow.errors import CalculationError
-from thermaflow.formats.prototypes import PROTOTYPES, build_prototype
 from thermaflow.formats.shipped import DATA, MELTING_CRYSTALS
 from thermaflow.material import PlainStructure, to_atoms, to_plain
 from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
+from thermaflow.structures.prototypes import PROTOTYPES, build_prototype
 
 MAX_CANDIDATES = 40
 MAX_TEMPLATE_ATOMS = 60

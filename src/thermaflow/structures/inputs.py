@@ -1,25 +1,46 @@
 """Turn what a user lists as materials into checked crystals."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ase import Atoms
 from ase.data import atomic_numbers
 
-from thermaflow.engines.base import Engine
 from thermaflow.errors import InputError
-from thermaflow.formats.prototypes import is_prototype
-from thermaflow.formats.structures import as_material, is_structure_file
+from thermaflow.formats.structure_checks import checked
+from thermaflow.formats.structure_formats import from_object, with_computed_moments
+from thermaflow.formats.structures import is_structure_file, read_materials
 from thermaflow.material import Material
-from thermaflow.workflow.structure_reader import StructureReader
+from thermaflow.structures.prototypes import build_prototype, is_prototype
+from thermaflow.structures.reader import StructureReader
+
+ElementCheck = Callable[[Iterable[str]], None]  # raises InputError for one that is not supported
 
 MAX_MATERIALS = 100_000
 PROBLEMS_SHOWN = 20
 
 
+def as_material(given: Any, name: str | None = None) -> Material:
+    """Accept a Material, pymatgen Structure, ASE Atoms, stored structure, file or prototype."""
+    if isinstance(given, Material):
+        return given
+    if isinstance(given, str) and is_prototype(given):
+        formula, atoms = build_prototype(given)
+        return Material(name or formula, checked(atoms))
+    if isinstance(given, str | Path):
+        found = read_materials(Path(given))
+        if len(found) > 1:
+            raise InputError(f"{given} holds {len(found)} structures, and one is needed here")
+        return Material(name or found[0].name, found[0].structure)
+    atoms = given if isinstance(given, Atoms) else from_object(given)
+    structure = checked(with_computed_moments(atoms))
+    return Material(name or Material("", structure).composition_fields()["formula"], structure)
+
+
 def read_inputs(
-    items: Iterable[Any], folder: Path, engine: Engine, reader: StructureReader
+    items: Iterable[Any], folder: Path, check_elements: ElementCheck, reader: StructureReader
 ) -> list[Material]:
     """Read every item, and name every bad one together. A bare formula has no structure yet."""
     materials: dict[tuple[str, str | None], Material] = {}
@@ -30,7 +51,7 @@ def read_inputs(
     for item in items:
         try:
             for material in _read(item, reader):
-                _check_elements(material, engine)
+                _check_elements(material, check_elements)
                 materials[material.name, material.structure and material.structure_key] = material  # type: ignore[index]
         except InputError as error:
             problems.append(str(error))
@@ -90,9 +111,9 @@ def _read(item: Any, reader: StructureReader) -> list[Material]:
     return [as_material(item)]
 
 
-def _check_elements(material: Material, engine: Engine) -> None:
+def _check_elements(material: Material, check_elements: ElementCheck) -> None:
     elements = material.elements if material.structure else formula_elements(material.name)
     try:
-        engine.check_elements(elements or [])
+        check_elements(elements or [])
     except InputError as error:
         raise InputError(f"{material.name}: {error}") from None

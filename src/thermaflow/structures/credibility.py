@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from scipy.optimize import linprog
 
-from thermaflow.engines.base import Engine
 from thermaflow.material import to_atoms
-from thermaflow.workflow.polymorphs.library import elemental_crystals, ground_states
+from thermaflow.records import Evaluate
+from thermaflow.structures.library import elemental_crystals, ground_states
 
 # eV per atom. Of the 222 shipped compounds, 219 lie within 0.021; the search may miss by 0.03 more.
 CREDIBLE_EXCESS = 0.05
 
 
-def excess_over_known_phases(counts: Mapping[str, int], energy: float, engine: Engine) -> float:
+def excess_over_known_phases(counts: Mapping[str, int], energy: float, evaluate: Evaluate) -> float:
     """How far `energy` lies above the best mix of other shipped crystals, in eV per atom.
 
     For an element, the comparison is with its shipped crystal.
@@ -26,7 +26,7 @@ def excess_over_known_phases(counts: Mapping[str, int], energy: float, engine: E
         return -float("inf")
     cells = [to_atoms(each.structure) for each in rivals]
     mix = linprog(
-        [found.energy / len(found.atoms) for found in engine.evaluate(cells)],
+        [found.energy / len(found.atoms) for found in evaluate(cells)],
         A_eq=[[r.counts.get(s, 0) / sum(r.counts.values()) for r in rivals] for s in counts],
         b_eq=[count / sum(counts.values()) for count in counts.values()],
     )

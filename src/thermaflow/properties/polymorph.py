@@ -12,9 +12,9 @@ from thermaflow.material import Material, digest, structure_digest, to_atoms, to
 from thermaflow.physics.symmetry import standard_primitive
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.plan import Step
-from thermaflow.workflow.polymorphs import library, servers
-from thermaflow.workflow.polymorphs.credibility import CREDIBLE_EXCESS, excess_over_known_phases
-from thermaflow.workflow.polymorphs.screening import Screened, screen
+from thermaflow.structures import library, servers
+from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
+from thermaflow.structures.screening import Screened, screen
 
 MAX_CANDIDATE_ATOMS = 500
 
@@ -52,13 +52,15 @@ class ScreeningMaker(PropertyMaker):
         if not (known or made_up):
             raise CalculationError(f"no candidate structure: {self._where_looked()}")
         finalists, energies = screen(
-            known | made_up, self.engine, self.convergence.symmetry_tolerance, known
+            known | made_up, self.engine.evaluate, self.convergence.symmetry_tolerance, known
         )
         details = {"candidates": [{"name": k, "energy_per_atom": v} for k, v in energies.items()]}
         if not finalists:
             raise CalculationError(f"all {len(energies)} candidate structures fell apart", details)
         if not known:
-            excess = excess_over_known_phases(self.counts, finalists[0].energy, self.engine)
+            excess = excess_over_known_phases(
+                self.counts, finalists[0].energy, self.engine.evaluate
+            )
             if excess > CREDIBLE_EXCESS:
                 raise CalculationError(
                     f"no credible structure: the best of {len(energies)} prototypes lies "

@@ -19,13 +19,13 @@ from thermaflow.material import Material, digest, structure_digest, to_plain
 from thermaflow.properties.base import PropertyMaker, Record
 from thermaflow.properties.outcomes import job_config
 from thermaflow.properties.plan import Plan
+from thermaflow.properties.polymorph import PolymorphMaker
 from thermaflow.settings import check_fields, from_mapping
 from thermaflow.storage.results import ResultStore
+from thermaflow.structures import servers
+from thermaflow.structures.library import reduced_counts
+from thermaflow.structures.reader import StructureReader
 from thermaflow.workflow.half_heuslers import site_choices
-from thermaflow.workflow.polymorphs import servers
-from thermaflow.workflow.polymorphs.library import reduced_counts
-from thermaflow.workflow.polymorphs.makers import PolymorphMaker
-from thermaflow.workflow.structure_reader import StructureReader
 
 
 @dataclass

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from ase import Atoms
 
-from thermaflow.engines.base import Engine
 from thermaflow.errors import CalculationError, UnconvergedError
 from thermaflow.physics.relaxation import Convergence, relax_together
 from thermaflow.physics.symmetry import standard_primitive
-from thermaflow.records import Evaluation
+from thermaflow.records import Evaluate, Evaluation
 
 
 class Round(NamedTuple):
@@ -44,7 +43,7 @@ class Screened(NamedTuple):
 
 def screen(
     candidates: Mapping[str, Atoms],
-    engine: Engine,
+    evaluate: Evaluate,
     symmetry_tolerance: float,
     known: Container[str] = (),
 ) -> tuple[list[Screened], dict[str, float | None]]:
@@ -60,7 +59,7 @@ def screen(
         for name, atoms in running:
             try:
                 start = standard_primitive(atoms, symmetry_tolerance)
-                found = _lowest_within(steps, start, engine)
+                found = _lowest_within(steps, start, evaluate)
             except CalculationError:
                 energies[name] = None
                 continue
@@ -91,13 +90,13 @@ def _distinct(ranked: Sequence[Screened]) -> list[Screened]:
     return kept
 
 
-def _lowest_within(steps: int, atoms: Atoms, engine: Engine) -> Evaluation:
+def _lowest_within(steps: int, atoms: Atoms, evaluate: Evaluate) -> Evaluation:
     seen: list[Evaluation] = []
 
-    def evaluate(cells: Sequence[Atoms]) -> list[Evaluation]:
-        seen.extend(engine.evaluate(cells))
+    def watched(cells: Sequence[Atoms]) -> list[Evaluation]:
+        seen.extend(evaluate(cells))
         return seen[-1:]
 
     with suppress(UnconvergedError):
-        relax_together([atoms], evaluate, "cell", Convergence(LOOSE_FORCE, LOOSE_STRESS, steps))
+        relax_together([atoms], watched, "cell", Convergence(LOOSE_FORCE, LOOSE_STRESS, steps))
     return min(seen, key=lambda each: each.energy)

@@ -10,9 +10,9 @@ from urllib.parse import urljoin, urlsplit
 from ase import Atoms
 
 from thermaflow.errors import CalculationError, InputError
-from thermaflow.formats.structures import as_material
 from thermaflow.material import PlainStructure, to_atoms
 from thermaflow.physics.vacuum import connected_dimensions
+from thermaflow.structures.inputs import as_material
 
 MATERIALS_PROJECT = "https://api.materialsproject.org"
 KEY_VARIABLE = "MP_API_KEY"

@@ -1,13 +1,13 @@
 """Structure files in their thousands: each is parsed once, and many on all cores."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from thermaflow.engines.base import package_version
 from thermaflow.errors import InputError
 from thermaflow.formats.structures import (
     format_of,
@@ -17,11 +17,11 @@ from thermaflow.formats.structures import (
     read_materials,
 )
 from thermaflow.material import Material, PlainStructure, digest
-from thermaflow.storage.results import ResultStore
-from thermaflow.workflow.tasks import run_tasks
+from thermaflow.tasks import run_tasks
 
 PARALLEL_FILES = 1000  # fewer are parsed before other processes would pay for their start
 BATCH = 100
+_VERSION = version("thermaflow")
 REVISION = 2  # raise it when the same file would give another crystal
 
 
@@ -30,11 +30,11 @@ class StructureReader:
 
     def __init__(
         self,
-        store: ResultStore | None = None,
+        recall: Callable[[list[str]], Iterable[dict[str, Any]]] | None = None,  # stored `documents`
         workers: int | None = None,
         on_progress: Callable[[int, int], None] | None = None,
     ) -> None:
-        self.store, self.workers, self.on_progress = store, workers, on_progress
+        self.recall, self.workers, self.on_progress = recall, workers, on_progress
         self._keys: dict[Path, str] = {}
         self._known: dict[str, list[PlainStructure]] = {}
         self._fresh: list[str] = []
@@ -46,8 +46,8 @@ class StructureReader:
             with suppress(InputError):
                 self._keys[path] = key = _key(path, read_content(path))
                 files[key] = path
-        if self.store is not None and files:
-            for found in self.store.find("inputs", {"key": {"$in": list(files)}}):
+        if self.recall is not None and files:
+            for found in self.recall(list(files)):
                 self._known[found["key"]] = found["structures"]
         new = [path for key, path in files.items() if key not in self._known]
         tasks = {n: partial(_parse_all, new[n : n + BATCH]) for n in range(0, len(new), BATCH)}
@@ -67,8 +67,8 @@ class StructureReader:
 
 
 def _key(path: Path, content: bytes) -> str:
-    kind, version = format_of(path, content), package_version("thermaflow")
-    return digest(hashlib.sha256(content).hexdigest(), kind and kind.reader, version, REVISION)
+    kind = format_of(path, content)
+    return digest(hashlib.sha256(content).hexdigest(), kind and kind.reader, _VERSION, REVISION)
 
 
 def _parse_all(paths: Sequence[Path]) -> dict[str, list[PlainStructure]]:

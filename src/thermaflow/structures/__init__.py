@@ -1,0 +1,1 @@
+"""Crystals from what users write: files, prototypes, formulas and servers."""
