@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from thermaflow.engines.weights import send_weights
 from thermaflow.errors import InputError
-from thermaflow.properties.base import PropertyMaker
 from thermaflow.runners.local import LostJob, core_count, run_flow
 from thermaflow.storage.config import (
     NoResultsError,
@@ -21,7 +21,7 @@ from thermaflow.storage.paths import as_path, path_errors
 from thermaflow.storage.results import ResultStore
 from thermaflow.structures.reader import StructureReader
 from thermaflow.workflow.campaign import Campaign
-from thermaflow.workflow.graph import build_flow, build_stages
+from thermaflow.workflow.graph import build_graph
 from thermaflow.workflow.preview import preview
 
 CampaignLike = Campaign | Mapping[str, Any] | str | Path
@@ -59,13 +59,12 @@ def run(
     jobs, and of batches of structure files.
     """
     folder = _folder(campaign, out)
-    results = _existing_store(folder, store)  # a new one is made once the input has proved good
-    reader = StructureReader(results and results.inputs, core_count(workers), on_reading)
+    # A new store is made only once the input has proved good.
+    reader = _reader(_existing_store(folder, store), core_count(workers), on_reading)
     campaign = _as_campaign(campaign, reader)
     campaign.engine.check_installed()
-    results = as_store(results or (folder if store is None else store))
-    if isinstance(store, str | Path):
-        remember_store(folder, Path(store))
+    results = as_store(folder if store is None else store)
+    remember_store(folder, results, store)
 
     ended = 0
 
@@ -77,14 +76,10 @@ def run(
 
     with store_errors(results.job_store.docs_store):
         results.put("inputs", reader.documents())
-        flow = build_flow(campaign, results, retry_failed)
-        lost = run_flow(flow, results.job_store, workers, folder, progress)
-        for each in lost:
-            if isinstance(maker := each.job.maker, PropertyMaker):
-                maker.publish_loss(results, each.job.function_args[0], each.reason)
-        rows = results.rows(campaign.material_ids())
-        learned = [step.result(campaign, results) for step in campaign.learning]
-    return Run(campaign, results, rows, [each for each in learned if each], ended, lost)
+        graph = build_graph(campaign, results, retry_failed)
+        graph.declare(results)
+        lost = run_flow(graph.jobs, results.job_store, workers, folder, progress)
+        return Run(campaign, results, *graph.results(results), ended, lost)
 
 
 @path_errors()
@@ -98,11 +93,8 @@ def dry_run(
 ) -> dict[str, Any]:
     """The jobs that `run` would start, their order, and an estimate of time. It writes nothing."""
     results = _existing_store(_folder(campaign, out), store)
-    campaign = _as_campaign(
-        campaign, StructureReader(results and results.inputs, core_count(workers), on_reading)
-    )
-    flow = build_flow(campaign, results, retry_failed, dry=True)
-    return preview(campaign, flow, core_count(workers))
+    campaign = _as_campaign(campaign, _reader(results, core_count(workers), on_reading))
+    return preview(build_graph(campaign, results, retry_failed), core_count(workers))
 
 
 @path_errors()
@@ -121,7 +113,7 @@ def submit(
     from thermaflow.runners.fireworks import Submission
 
     results = as_store(store)
-    reader = StructureReader(results.inputs)
+    reader = _reader(results)
     campaign = _as_campaign(campaign, reader)
     submission = Submission(launchpad, results, campaign.name, campaign.key())
     with store_errors(results.job_store.docs_store):
@@ -133,11 +125,17 @@ def submit(
         potential = None if weights is None else send_weights(weights, results.put_blob)
         results.put("inputs", reader.documents())
         if len(campaign.materials) <= split_above:
-            stages = [[list(build_flow(campaign, results, retry_failed).jobs)]]
+            graph = build_graph(campaign, results, retry_failed)
+            stages = [[graph.jobs]]
         else:
-            split = build_stages(campaign, results, retry_failed, BATCH_MATERIALS)
-            stages = [[split.shared], split.batches, [split.learning]]
+            graph = build_graph(campaign, results, retry_failed, BATCH_MATERIALS)
+            stages = [[graph.shared], graph.batches, [graph.learning]]
+        graph.declare(results)
     return {"campaign": campaign.name, **submission.add(stages, potential), "unfinished": 0}
+
+
+def _reader(store: ResultStore | None, *options: Any) -> StructureReader:
+    return StructureReader(store and partial(store.among, "inputs"), *options)  # type: ignore[arg-type]
 
 
 def _as_campaign(campaign: CampaignLike, reader: StructureReader) -> Campaign:

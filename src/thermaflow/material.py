@@ -15,7 +15,7 @@ from monty.json import MSONable
 
 
 class PlainStructure(TypedDict):
-    """A crystal as it is stored. `pymatgen.core.Structure(**plain)` rebuilds it."""
+    """A crystal in few bytes, as jobs carry it. `pymatgen.core.Structure(**plain)` rebuilds it."""
 
     lattice: list[list[float]]  # one vector a row, Å
     species: list[str]
@@ -53,7 +53,36 @@ def to_plain(atoms: Atoms) -> PlainStructure:
     return plain
 
 
-def to_atoms(plain: PlainStructure) -> Atoms:
+def to_sites(plain: PlainStructure) -> dict[str, Any]:
+    """The layout of rows and documents, which `pymatgen.core.Structure.from_dict` reads."""
+    properties = plain.get("site_properties") or {}
+    sites = [
+        {
+            "species": [{"element": symbol, "occu": 1}],
+            "abc": place,
+            "properties": {name: values[index] for name, values in properties.items()},
+        }
+        for index, (symbol, place) in enumerate(zip(plain["species"], plain["coords"], strict=True))
+    ]
+    return {"lattice": {"matrix": plain["lattice"]}, "sites": sites}
+
+
+def as_plain(stored: Any) -> PlainStructure:
+    """From either stored layout."""
+    if (sites := stored.get("sites")) is None:
+        return stored
+    plain: PlainStructure = {
+        "lattice": stored["lattice"]["matrix"],
+        "species": [site["species"][0]["element"] for site in sites],
+        "coords": [site["abc"] for site in sites],
+    }
+    if names := sites[0].get("properties"):
+        plain["site_properties"] = {k: [site["properties"][k] for site in sites] for k in names}
+    return plain
+
+
+def to_atoms(stored: Any) -> Atoms:
+    plain = as_plain(stored)
     properties = plain.get("site_properties") or {}
     return Atoms(
         plain["species"],
@@ -100,10 +129,16 @@ class Material(MSONable):
     name: str
     structure: PlainStructure | None
     origin: str | None = None
+    source: str | None = None  # the file or prototype that it came from
 
     @cached_property
     def structure_key(self) -> str:
         return structure_digest(self.found)
+
+    @property
+    def identity(self) -> str:
+        """Tells it from other materials of its name."""
+        return self.origin or self.structure_key
 
     @property
     def found(self) -> PlainStructure:
@@ -121,7 +156,11 @@ class Material(MSONable):
 
     def row_id(self, engine_id: str) -> str:
         """The `material_id` of this material's row for one engine."""
-        return digest(self.name, self.origin or self.structure_key, engine_id)
+        return row_id(self.name, self.identity, engine_id)
+
+
+def row_id(name: str, identity: str, engine_id: str) -> str:
+    return digest(name, identity, engine_id)
 
 
 @lru_cache(maxsize=256)

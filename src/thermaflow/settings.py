@@ -16,12 +16,12 @@ T = TypeVar("T")
 def check_fields(settings: Any, skip: Iterable[str] = ()) -> None:
     """Coerce each field of a dataclass to its annotation, or name the one that does not fit."""
     for name, adapter in _adapters(settings.__class__, tuple(skip)).items():
-        value = getattr(settings, name)
-        try:
-            object.__setattr__(settings, name, adapter.validate_python(value))
-        except ValidationError as error:
-            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise InputError(f"{name} = {value!r}: {problem}") from None
+        object.__setattr__(settings, name, _validated(adapter, getattr(settings, name), name))
+
+
+def coerced(cls: type[T], values: Any, name: str) -> T:
+    """A settings dataclass from its fields' values, each coerced to its annotation."""
+    return _validated(_adapter(cls), values, name)
 
 
 def check_keys(given: Iterable[Any], known: Iterable[str], what: str) -> None:
@@ -52,6 +52,17 @@ def from_mapping(cls: type[T], values: Any, where: str, /, **fixed: Any) -> T:
         return cls(**values, **fixed)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _validated(adapter: TypeAdapter, value: Any, name: str) -> Any:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"{name} = {value!r}: {problem}") from None
+
+
+_adapter = cache(TypeAdapter)
 
 
 @cache

@@ -23,6 +23,8 @@ COMMANDS = {
     "results": "show or query the stored results",
     "report": "write the results as one HTML file",
     "copy": "copy results from one store to another",
+    "remove": "take rows out of a store; their calculations stay cached",
+    "collect": "make rows from the jobs that jobflow-remote has run",
     "kappa": "conductivity from files of forces or force constants",
     "export": "write a stored material's forces and constants for TDEP, phono3py or ShengBTE",
     "learn": "fit and validate a model on your own table",

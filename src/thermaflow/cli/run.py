@@ -48,8 +48,8 @@ def run_campaign(campaign: Any, args: argparse.Namespace) -> int:
     failed = [row["status"] == "failed" for row in done.rows]
     if any(failed):
         note("Failures are remembered. Once you have fixed the cause, add --retry-failed.")
-    lost_learning = len(done.learning) < len(done.campaign.learning)
-    return int(lost_learning or not any(map(_has_a_result, done.rows)))
+    learned = sum(each["status"] == "ok" for each in done.learning)
+    return int(learned < len(done.campaign.learning) or not any(map(_has_a_result, done.rows)))
 
 
 def run_with_progress(campaign: Any, args: argparse.Namespace) -> "Run":
@@ -86,7 +86,8 @@ def _duration(seconds: float) -> str:
 
 def _has_a_result(row: dict[str, Any]) -> bool:
     """Instability is a finding. A relaxed cell alone is no result if more was asked for."""
-    asked = {name: each for name, each in row["properties"].items() if name != "relaxation"}
-    return any(
-        each["status"] in ("ok", "unstable") for each in (asked or row["properties"]).values()
-    )
+    from thermaflow.storage.rows import computed
+
+    steps = computed(row)
+    asked = [each for name, each in steps.items() if name not in ("relaxation", "polymorph")]
+    return any(each["status"] in ("ok", "unstable") for each in asked or steps.values())

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from thermaflow.storage.queries import STATES, status
+    from thermaflow.storage.queries import COUNTED, status
 
     found = status(source(args))
     if args.json:
@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     counts = {"materials": found["materials"], **found["properties"]}
     print_table(
-        ["", *STATES], ([name, *(each[s] for s in STATES)] for name, each in counts.items())
+        ["", *COUNTED], ([name, *(each[s] for s in COUNTED)] for name, each in counts.items())
     )
     if found["problems"]:
         print()

@@ -1,7 +1,7 @@
 """A potential, tuned on DFT cells that the campaign itself computes."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
@@ -13,7 +13,7 @@ from thermaflow.engines.potential import PotentialEngine
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.engines.weights import Weights
 from thermaflow.errors import CalculationError, InputError
-from thermaflow.material import PlainStructure, digest, structure_digest
+from thermaflow.material import digest, structure_digest
 from thermaflow.records import Evaluation
 from thermaflow.settings import check_fields
 
@@ -75,15 +75,10 @@ class AnchoredEngine(Engine):
     def scored_as(self) -> str | None:
         return self.start.scored_as if self.dft.fidelity == "dft" else None
 
-    def weights_key(self, crystal: PlainStructure) -> str:
-        """Where the store keeps the weights for this crystal."""
-        return digest("tuned weights", self.id, None if self.family else structure_digest(crystal))
-
-    def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> Engine:
-        blob = read_blob(self.weights_key(crystal))
-        if blob is None:
-            raise CalculationError("the store lacks the tuned weights")
-        return dataclasses.replace(self.start, changes=blob["npz"])
+    def with_tuning(self, arrays: dict[str, Any] | None) -> Engine:
+        if arrays is None:
+            raise CalculationError("its step lacks the tuned weights among its inputs")
+        return dataclasses.replace(self.start, changes=arrays["npz"])
 
     def accuracy(self) -> dict[str, Any]:
         note = "The typical errors are those of the potential before anchoring."

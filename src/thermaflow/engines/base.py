@@ -1,7 +1,7 @@
 """The contract that every engine meets."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from monty.json import MSONable
 from thermaflow.engines.accuracy import typical_errors
 from thermaflow.engines.weights import Weights
 from thermaflow.errors import CalculationError, InputError
-from thermaflow.material import PlainStructure, digest
+from thermaflow.material import digest
 from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.physics.relaxation import Convergence, Freedom, relax_together
 from thermaflow.records import Evaluation
@@ -98,8 +98,8 @@ class Engine(MSONable):
             raise InputError(f"the engine {self.label} cannot start from a prev_dir")
         return self
 
-    def for_crystal(self, crystal: PlainStructure, read_blob: Callable[[str], Any]) -> "Engine":
-        """The engine with the weights that were tuned for this crystal, if there are any."""
+    def with_tuning(self, arrays: dict[str, Any] | None) -> "Engine":
+        """The engine with the weights that an anchoring step made, if it needs any."""
         return self
 
     @property

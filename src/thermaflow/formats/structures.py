@@ -1,6 +1,7 @@
 """Crystals from files, checked before anything is computed."""
 
 import lzma
+import os
 import pkgutil
 import re
 import warnings
@@ -78,9 +79,11 @@ def read_materials(path: Path) -> list[Material]:
 def named_after(path: Path, structures: list[PlainStructure]) -> list[Material]:
     name = _uncompressed(path)
     stem = name.stem if name.suffix.lower() in (*_BY_SUFFIX, *_SHARED_SUFFIXES) else name.name
-    if len(structures) == 1:
-        return [Material(stem, structures[0])]
-    return [Material(f"{stem}#{number}", each) for number, each in enumerate(structures, 1)]
+    marks = [f"#{number}" for number in range(1, len(structures) + 1)] if structures[1:] else [""]
+    source = os.path.abspath(path)  # noqa: PTH100
+    return [
+        Material(stem + m, each, source=source) for m, each in zip(marks, structures, strict=True)
+    ]
 
 
 def read_content(path: Path) -> bytes:

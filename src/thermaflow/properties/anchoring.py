@@ -1,11 +1,12 @@
 """Anchoring: run DFT on small cells, tune the potential, check it, and add cells as needed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ase import Atoms
 
+from thermaflow.documents import Document, Values, quantity
 from thermaflow.engines.anchored import FEWEST_CELLS, AnchoredEngine
 from thermaflow.engines.base import Calculations, Engine
 from thermaflow.errors import CalculationError
@@ -20,15 +21,29 @@ from thermaflow.physics.relaxation import Convergence
 from thermaflow.physics.symmetry import standard_primitive
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.fan_out import Suspended
-from thermaflow.properties.plan import Step
+from thermaflow.properties.steps import Step
 from thermaflow.records import Evaluation
-from thermaflow.storage.results import ResultStore
 
 GROWTH = 1.5  # of the number of cells, from one round to the next
 HARM = 1.25  # a smaller rise of the held-back error is within the scatter of so few cells
 HELD_BACK = 0.2  # of the cells: the last ones
 # A lone crystal is also computed undisplaced at these sizes, which gives its volume and modulus.
 SCALES = (0.99, 1.01)
+
+
+class Anchoring(Values):
+    """What an anchored engine adds to a row."""
+
+    anchor_cells: int
+    anchor_cells_left_out: list[str]
+    anchor_force_error: float = quantity("1", "On the held-back cells, as a share of the forces")
+    anchor_force_error_untuned: float = quantity("1", "The same before tuning")
+    anchor_pressure_error: float = quantity("GPa", "On the held-back cells")
+    anchor_target_met: bool
+
+
+class AnchoringDocument(Document[Anchoring]):
+    """Its `arrays` are the changes to the weights, and its `details` list the elements seen."""
 
 
 @dataclass(kw_only=True)
@@ -39,13 +54,11 @@ class TuningMaker(PropertyMaker):
     anchored: Any = None  # an AnchoredEngine
 
     kind: ClassVar[str] = "anchoring"
+    document: ClassVar[type[Document]] = AnchoringDocument
     in_row: ClassVar[bool] = False
 
     def settings(self) -> dict[str, Any]:
         return self.anchored.identity()
-
-    def key(self, material: Material, upstream_keys: Iterable[str]) -> str:
-        return self.anchored.weights_key(material.found)
 
     def compute(self, context: Context) -> Result:
         anchored: AnchoredEngine = self.anchored
@@ -57,14 +70,14 @@ class TuningMaker(PropertyMaker):
             cells = list(found.values())
             displaced = len(found.keys() & list(designs)[-count:])
             enough = displaced >= FEWEST_CELLS
-            check = self._check(context.store, cells, displaced) if enough else None
+            check = self._check(context, cells, displaced) if enough else None
             if count == anchored.max_cells or (check and check[1].force <= anchored.target):
                 break
             count = min(round(count * GROWTH + 0.1), anchored.max_cells)
 
         left_out = [f"{name}: {error}" for name, error in failed.items()]
-        keys = [k for each in failed.values() for k in each.details.get("failed_calculations", [])]
-        details = {"left_out": left_out, "failed_calculations": keys}
+        elements = sorted({symbol for cell in cells for symbol in cell.atoms.symbols})
+        details = {"left_out": left_out, "elements": elements}
         if check is None:
             raise CalculationError(
                 f"only {displaced} of {count} displaced DFT cells succeeded; {left_out[0]}", details
@@ -77,22 +90,21 @@ class TuningMaker(PropertyMaker):
                 details,
             )
         return Result(
-            {
-                "anchor_cells": displaced,
-                "anchor_cells_left_out": left_out,
-                "anchor_elements": sorted({s for cell in cells for s in cell.atoms.symbols}),
-                "anchor_force_error": after.force,
-                "anchor_force_error_untuned": before.force,
-                "anchor_pressure_error": after.pressure,
-                "anchor_target_met": after.force <= anchored.target,
-            },
+            Anchoring(
+                anchor_cells=displaced,
+                anchor_cells_left_out=left_out,
+                anchor_force_error=after.force,
+                anchor_force_error_untuned=before.force,
+                anchor_pressure_error=after.pressure,
+                anchor_target_met=after.force <= anchored.target,
+            ),
             details,
             {"npz": anchored.start.tuned(cells).changes},
         )
 
     def _designs(self, context: Context, structures: Sequence[Any], count: int) -> dict[str, Atoms]:
         """The cells of a round, by a name for reports: the undisplaced ones first."""
-        crystals = [self._crystal(context.store, each) for each in structures[:count]]
+        crystals = [self._crystal(context, each) for each in structures[:count]]
         designs = {}
         if not self.anchored.family:
             designs = {f"the crystal scaled by {s}": scaled(crystals[0], s) for s in SCALES}
@@ -108,7 +120,7 @@ class TuningMaker(PropertyMaker):
             designs[name] = displaced_cell(crystal, number, self.anchored.cell_atoms)
         return designs
 
-    def _crystal(self, store: ResultStore, structure: Any) -> Atoms:
+    def _crystal(self, context: Context, structure: Any) -> Atoms:
         untuned, convergence = self.anchored.start, Convergence()
 
         def relax() -> Any:
@@ -117,10 +129,10 @@ class TuningMaker(PropertyMaker):
 
         # Stored, or another machine's rounding would make new cells and repeat their DFT.
         key = digest("crystal to anchor", untuned.id, structure_digest(structure))
-        return to_atoms(_remembered(store, key, relax))
+        return to_atoms(context.remember(key, relax))
 
     def _check(
-        self, store: ResultStore, cells: list[Evaluation], displaced: int
+        self, context: Context, cells: list[Evaluation], displaced: int
     ) -> tuple[Errors, Errors]:
         """The errors on the held-back cells, before and after tuning on the others."""
         split = len(cells) - max(1, round(HELD_BACK * displaced))
@@ -133,8 +145,8 @@ class TuningMaker(PropertyMaker):
 
         # Stored, because the job starts again from the top after every round of DFT.
         contents = [structure_digest(to_plain(cell.atoms)) for cell in cells]
-        key = digest("held back", self.anchored.id, contents)
-        before, after = _remembered(store, key, measure)
+        key = digest("held back", self.anchored.start.id, self.engine.id, split, contents)
+        before, after = context.remember(key, measure)
         return Errors(*before), Errors(*after)
 
 
@@ -160,15 +172,17 @@ def anchoring_steps(engine: Engine, material: Material) -> dict[str, Step]:
     if not isinstance(engine, AnchoredEngine):
         return {}
     subject = Material("family", engine.family[0]) if engine.family else material  # type: ignore[arg-type]
-    return {"anchoring": Step(TuningMaker(engine=engine.dft, anchored=engine), subject)}
+    return {"anchoring": Step(TuningMaker(engine=engine.dft, anchored=engine).resolved(), subject)}
 
 
 def anchoring_fields(context: Context) -> dict[str, Any]:
     """What the tuning step found, for the material's row."""
     if "anchoring" not in context.inputs:
         return {}
-    values = dict(context.inputs["anchoring"]["values"])
-    seen = values.pop("anchor_elements")
+    values, seen = (
+        dict(context.inputs["anchoring"].values),
+        context.inputs["anchoring"].details["elements"],
+    )
     if missing := [each for each in context.material.elements if each not in seen]:
         note = f"No DFT cell held {', '.join(missing)}; raise anchoring's max_cells."
         values |= {"fidelity": "unanchored", "fidelity_note": note}
@@ -182,9 +196,3 @@ def _covering_count(structures: Sequence[Any]) -> int:
         for element in structure["species"]:
             first.setdefault(element, count)
     return max(first.values())
-
-
-def _remembered(store: ResultStore, key: str, make: Callable[[], Any]) -> Any:
-    if store.get_blob(key) is None:
-        store.put_blob(key, {"value": make()})
-    return store.get_blob(key)["value"]

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import UnstableError
 from thermaflow.physics.elasticity import relax_both_ways, strained
 from thermaflow.properties.base import Context, Result
@@ -14,6 +15,14 @@ from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 from thermaflow.units import EV_PER_A3_TO_GPA
 
 WIDER = 3
+
+
+class BulkModulus(Values):
+    bulk_modulus: float = quantity("GPa", "Reuss modulus, from strain and pressure", "B (GPa)")
+
+
+class BulkModulusDocument(Document[BulkModulus]):
+    """Its `details` hold the volumes and pressures."""
 
 
 @dataclass(kw_only=True)
@@ -26,8 +35,7 @@ class BulkModulusMaker(RelaxedPropertyMaker):
     difference: Literal["central", "forward"] = "central"
 
     kind: ClassVar[str] = "bulk_modulus"
-    units: ClassVar[dict[str, str]] = {"bulk_modulus": "GPa"}
-    columns: ClassVar[dict[str, str]] = {"bulk_modulus": "B (GPa)"}
+    document: ClassVar[type[Document]] = BulkModulusDocument
 
     def compute(self, context: Context) -> Result:
         atoms = relaxed_atoms(context)
@@ -51,5 +59,5 @@ class BulkModulusMaker(RelaxedPropertyMaker):
             )
             details = {"volume_strain": strain, "volumes": volumes, "pressures": pressures}
             if modulus > 0:
-                return Result({"bulk_modulus": modulus}, details)
+                return Result(BulkModulus(bulk_modulus=modulus), details)
         raise UnstableError("the pressure does not rise when the cell is compressed", details)

@@ -6,11 +6,20 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import UnstableError
 from thermaflow.physics.elasticity import strained
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 from thermaflow.units import EV_PER_A3_TO_GPA
+
+
+class ClampedModulus(Values):
+    clamped_modulus: float = quantity("GPa", "With nothing relaxed", "B_clamped (GPa)")
+
+
+class ClampedModulusDocument(Document[ClampedModulus]):
+    """The modulus of the scaled cell."""
 
 
 @dataclass(kw_only=True)
@@ -24,8 +33,7 @@ class ClampedModulusMaker(RelaxedPropertyMaker):
     volume_strain: Annotated[float, Field(gt=0, le=0.2)] = 0.01
 
     kind: ClassVar[str] = "clamped_modulus"
-    units: ClassVar[dict[str, str]] = {"clamped_modulus": "GPa"}
-    columns: ClassVar[dict[str, str]] = {"clamped_modulus": "B_clamped (GPa)"}
+    document: ClassVar[type[Document]] = ClampedModulusDocument
 
     def compute(self, context: Context) -> Result:
         atoms = relaxed_atoms(context)
@@ -34,4 +42,4 @@ class ClampedModulusMaker(RelaxedPropertyMaker):
         modulus = np.trace(after.stress - before.stress) / 3 / self.volume_strain
         if modulus <= 0:
             raise UnstableError("the pressure does not fall when the cell is expanded")
-        return Result({"clamped_modulus": modulus * EV_PER_A3_TO_GPA})
+        return Result(ClampedModulus(clamped_modulus=modulus * EV_PER_A3_TO_GPA))

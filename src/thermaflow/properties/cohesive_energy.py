@@ -10,16 +10,28 @@ from typing import Annotated, Any, ClassVar, Literal
 from ase import Atoms
 from pydantic import Field
 
+from thermaflow.documents import Document, Values, quantity
+from thermaflow.engines.base import Engine
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, to_atoms, to_plain
 from thermaflow.properties.base import Context, PropertyMaker, Result
-from thermaflow.properties.plan import Step
-from thermaflow.properties.relaxation import RelaxedPropertyMaker
+from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.properties.steps import Step
 
 REFERENCES = {
     "raw": "the engine's own isolated atoms",
     "corrected": "corrected: the engine's elemental crystals plus their PBE cohesive energies",
 }
+
+
+class IsolatedAtom(Values):
+    element: str
+    raw: float = quantity("eV", "The engine's own")
+    corrected: float | None = quantity("eV", "The elemental crystal's plus its PBE cohesion")
+
+
+class IsolatedAtomDocument(Document[IsolatedAtom]):
+    """The energy of one free atom."""
 
 
 @dataclass(kw_only=True)
@@ -30,7 +42,7 @@ class IsolatedAtomMaker(PropertyMaker):
     corrected: bool = False
 
     kind: ClassVar[str] = "isolated_atom"
-    units: ClassVar[dict[str, str]] = {"raw": "eV", "corrected": "eV"}
+    document: ClassVar[type[Document]] = IsolatedAtomDocument
     in_row: ClassVar[bool] = False
 
     def settings(self) -> dict[str, Any]:
@@ -38,15 +50,25 @@ class IsolatedAtomMaker(PropertyMaker):
 
     def compute(self, context: Context) -> Result:
         [element] = context.material.elements
-        values = {"raw": context.calculations.atom_energy(to_atoms(context.material.found))}
+        raw, corrected = context.calculations.atom_energy(to_atoms(context.material.found)), None
         if self.corrected:
             reference = _elemental_references().get(element)
             if reference is None:
                 raise CalculationError(f"there is no PBE reference for {element}")
             crystal = to_atoms(reference["structure"])
             [found] = context.calculations.evaluate([crystal])
-            values["corrected"] = found.energy / len(crystal) + reference["cohesive_energy"]
-        return Result({"element": element, **values})
+            corrected = found.energy / len(crystal) + reference["cohesive_energy"]
+        return Result(IsolatedAtom(element=element, raw=raw, corrected=corrected))
+
+
+class CohesiveEnergy(Values):
+    cohesive_energy: float = quantity("eV/atom", "Positive when bound", "E_coh (eV)")
+    cohesive_energy_raw: float = quantity("eV/atom", "With the engine's own free atoms")
+    cohesive_energy_reference: str = Field(description="Which atoms were used")
+
+
+class CohesiveEnergyDocument(Document[CohesiveEnergy]):
+    """The free atoms' energy less the crystal's."""
 
 
 @dataclass(kw_only=True)
@@ -59,27 +81,32 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
     reference: Literal["auto", "raw", "corrected"] = "auto"
 
     kind: ClassVar[str] = "cohesive_energy"
-    units: ClassVar[dict[str, str]] = {
-        "cohesive_energy": "eV/atom",
-        "cohesive_energy_raw": "eV/atom",
-    }
-    columns: ClassVar[dict[str, str]] = {"cohesive_energy": "E_coh (eV)"}
+    document: ClassVar[type[Document]] = CohesiveEnergyDocument
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.reference == "auto":
-            self.reference = "raw" if self.engine.knows_free_atoms else "corrected"
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"reference": self._reference}
+
+    @property
+    def _reference(self) -> str:
+        by_default = "raw" if self.engine.knows_free_atoms else "corrected"
+        return by_default if self.reference == "auto" else self.reference
 
     def upstream(self, material: Material) -> dict[str, Step]:
-        corrected = self.reference == "corrected"
-        engine = self.engine.for_energies.for_atoms_of(material.elements)
-        maker = IsolatedAtomMaker(engine=engine, corrected=corrected)
+        maker = self._atom_maker(self.engine.for_energies.for_atoms_of(material.elements))
         atoms = {f"{each} atom": Step(maker, _boxed(each, self.box)) for each in material.elements}
         return super().upstream(material) | atoms
 
+    def _atom_maker(self, engine: Engine) -> IsolatedAtomMaker:
+        """It has no field, since every one of its settings has to follow from the crystal's."""
+        made = vars(self).setdefault("_atom_makers", {})
+        if engine.id not in made:
+            corrected = self._reference == "corrected"
+            made[engine.id] = IsolatedAtomMaker(engine=engine, corrected=corrected).resolved()
+        return made[engine.id]
+
     def compute(self, context: Context) -> Result:
         crystal = context.inputs["relaxation"]["values"]
-        counts = Counter(crystal["structure"]["species"])
+        counts = Counter(relaxed_atoms(context).symbols)
 
         def binding(reference: str) -> float:
             atoms = sum(
@@ -89,11 +116,11 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
             return atoms / counts.total() - crystal["energy_per_atom"]
 
         return Result(
-            {
-                "cohesive_energy": binding(self.reference),
-                "cohesive_energy_raw": binding("raw"),
-                "cohesive_energy_reference": REFERENCES[self.reference],
-            }
+            CohesiveEnergy(
+                cohesive_energy=binding(self._reference),
+                cohesive_energy_raw=binding("raw"),
+                cohesive_energy_reference=REFERENCES[self._reference],
+            )
         )
 
 

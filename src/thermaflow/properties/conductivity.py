@@ -2,20 +2,52 @@
 
 import dataclasses
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+from thermaflow.documents import Document, quantity
 from thermaflow.engines.accuracy import kappa_interval
 from thermaflow.material import Material
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
-from thermaflow.physics.tdep.settings import PRESETS, SamplingSettings
+from thermaflow.physics.tdep.settings import PRESETS
 from thermaflow.physics.tdep.uncertainty import summarise
 from thermaflow.properties.base import Context, PropertyMaker, Result
-from thermaflow.properties.force_constants import ForceConstantsMaker, GivenCharges, unpack
-from thermaflow.properties.plan import Step
-from thermaflow.settings import check_keys
+from thermaflow.properties.force_constants import (
+    ForceConstantsFit,
+    ForceConstantsMaker,
+    GivenCharges,
+    unpack,
+)
+from thermaflow.properties.steps import Step
 
-PAPER_MESH = 35
-DFT_MAX_CONFIGURATIONS = 120  # by default; a potential may use many more
+SOLVER_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "three_phonon": {"solver": "rta"},
+    "paper": {"mesh": 35, "convention": "tdep"},
+}
+_SOLVER_SETTINGS = frozenset(each.name for each in dataclasses.fields(SolverSettings))
+KAPPA = "W/(m K)"
+
+
+class Conductivity(ForceConstantsFit):
+    temperatures: list[float] = quantity(
+        "K", "Every list of conductivities runs along these", "T (K)"
+    )
+    kappa: list[float] = quantity(KAPPA, "A third of the total's trace", "κ (W/(m K))", series=True)
+    kappa_error: list[float] = quantity(KAPPA, "95% half-width, numerical only", series=True)
+    kappa_interval: list[list[float]] = quantity(KAPPA, "With the engine's error", "90% interval")
+    kappa_interval_calibrated: bool
+    kappa_particle: list[float] = quantity(KAPPA, "Without the coherent term", series=True)
+    kappa_single_mode: list[float] = quantity(KAPPA, "Relaxation-time approximation", series=True)
+    kappa_coherent: list[float] = quantity(KAPPA, "From tunnelling between modes", series=True)
+    kappa_tensor: list[list[list[float]]] = quantity(KAPPA, "In the structure's axes")
+    kappa_on_mesh: list[float] = quantity(KAPPA, "Before extrapolation", series=True)
+    kappa_error_parts: dict[str, list[float] | None]
+    mesh: list[int]
+
+
+class ConductivityDocument(Document[Conductivity]):
+    """Its curves are in the blob store, under its key."""
 
 
 @dataclass(kw_only=True)
@@ -27,6 +59,8 @@ class ConductivityMaker(PropertyMaker):
     sampling: dict[str, Any] = field(default_factory=dict)  # SamplingSettings, over the preset's
     polar: bool | None = None  # None: whenever there are Born charges, but not in "paper"
     born_charges: dict[str, GivenCharges] = field(default_factory=dict)  # by name or formula
+    # Its `sampling` lies between the preset's and the one above.
+    force_constants_maker: ForceConstantsMaker = field(default_factory=ForceConstantsMaker)
     # The rest are the fields of SolverSettings.
     mesh: int | tuple[int, int, int] | None = None
     temperatures: tuple[float, ...] = (300.0, 500.0, 700.0)  # K
@@ -39,69 +73,57 @@ class ConductivityMaker(PropertyMaker):
     convention: Literal["standard", "tdep"] | None = None
 
     kind: ClassVar[str] = "conductivity"
-    units: ClassVar[dict[str, str]] = {
-        "temperatures": "K",
-        "kappa": "W/(m K)",
-        "kappa_error": "W/(m K)",
-        "kappa_interval": "W/(m K)",
-        "kappa_particle": "W/(m K)",
-        "kappa_single_mode": "W/(m K)",
-        "kappa_coherent": "W/(m K)",
-        "kappa_tensor": "W/(m K)",
-        "kappa_on_mesh": "W/(m K)",
-        **ForceConstantsMaker.units,
-    }
-    columns: ClassVar[dict[str, str]] = {
-        "temperatures": "T (K)",
-        "kappa": "κ (W/(m K))",
-        "kappa_interval": "90% interval",
-    }
+    document: ClassVar[type[Document]] = ConductivityDocument
+    passes_arrays: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.preset == "paper" and self.mesh is None:
-            self.mesh = PAPER_MESH
-        self.solver = self.solver or ("rta" if self.preset == "three_phonon" else "iterative")
-        self.convention = self.convention or ("tdep" if self.preset == "paper" else "standard")
         if isinstance(self.isotopes, dict):  # stores take only text as keys
             self.isotopes = {
                 symbol: {str(k): v for k, v in each.items()} if isinstance(each, dict) else each
                 for symbol, each in self.isotopes.items()
             }
-        known = [each.name for each in dataclasses.fields(SamplingSettings)]
-        check_keys(self.sampling, known, "sampling setting")
         # Both check their values, so that a mistake is named before anything runs.
-        SolverSettings(**self.settings())
-        self._force_constants(None)
+        self.solver_settings()
+        self._forces(None).sampling_settings()
+
+    def solver_settings(self) -> SolverSettings:
+        given = {k: v for k, v in vars(self).items() if k in _SOLVER_SETTINGS and v is not None}
+        return SolverSettings(**SOLVER_PRESETS[self.preset] | given)
 
     def settings(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in dataclasses.fields(SolverSettings)}
+        forces = self._forces(None).settings()
+        shown = {"preset": self.preset, "sampling": forces["sampling"]}
+        return dataclasses.asdict(self.solver_settings()) | shown
 
     def upstream(self, material: Material) -> dict[str, Step]:
         given = self.born_charges.get(material.name)
         if given is None and self.born_charges:
             given = self.born_charges.get(material.composition_fields()["formula"])
-        return {"force_constants": Step(self._force_constants(given), material)}
+        maker = self._forces(given) if given else self._forces_without_charges
+        return {"force_constants": Step(maker, material)}
 
-    def _force_constants(self, given: GivenCharges | None) -> ForceConstantsMaker:
-        by_default = self.preset != "paper" or given is not None
+    @cached_property
+    def _forces_without_charges(self) -> ForceConstantsMaker:
+        return self._forces(None).resolved(self)
+
+    def _forces(self, given: GivenCharges | None) -> ForceConstantsMaker:
+        own = self.force_constants_maker
+        given = given or own.born_charges
+        by_default = own.polar and (self.preset != "paper" or given is not None)
         polar = by_default if self.polar is None else self.polar
-        sampling = {"seed": self.seed} | PRESETS[self.preset] | self.sampling
-        if self.engine.fidelity == "dft":
-            sampling.setdefault("max_configurations", DFT_MAX_CONFIGURATIONS)
-        return ForceConstantsMaker(
-            engine=self.engine,
-            convergence=self.convergence,
-            sampling=sampling,  # type: ignore[arg-type]  # checked and converted there
+        return dataclasses.replace(
+            own,
+            engine=own.engine or self.engine,
+            sampling={"seed": self.seed} | PRESETS[self.preset] | own.sampling | self.sampling,
             polar=polar,
             born_charges=given if polar else None,
         )
 
     def compute(self, context: Context) -> Result:
         fitted = context.inputs["force_constants"]
-        constants = unpack(context.arrays("force_constants")).constants
-        found = solve_conductivity(constants, SolverSettings(**self.settings()))
-        values = summarise(found, fitted["details"]["configuration_error"]) | fitted["values"]
+        solved = solve_conductivity(unpack(fitted.arrays).constants, self.solver_settings())
+        values = summarise(solved, fitted.details["configuration_error"]) | dict(fitted.values)
         engine, elements = self.engine, context.material.elements
         values |= kappa_interval(values, elements, engine.scored_as, engine.fidelity == "dft")
-        return Result(values, arrays=found.report())
+        return Result(values, arrays=solved.report())

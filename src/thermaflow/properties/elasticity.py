@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import UnstableError
 from thermaflow.physics.elasticity import (
     Moduli,
@@ -18,6 +19,22 @@ from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 
 
+class Elasticity(Values):
+    bulk_modulus_hill: float = quantity("GPa", "Hill average", "B_Hill (GPa)")
+    shear_modulus: float = quantity("GPa", "Hill average", "G (GPa)")
+    young_modulus: float = quantity("GPa", "Hill average")
+    poisson_ratio: float = quantity("1", "From the Hill moduli")
+    debye_temperature: float = quantity("K", "Anderson's, from the Hill moduli", "θ (K)")
+    debye_temperature_voigt: float = quantity("K", "Anderson's, from the Voigt moduli")
+    gruneisen_belomestnykh: float = quantity("1", "From Poisson's ratio")
+    kappa_slack: float = quantity("W/(m K)", "Slack's estimate at slack_temperature")
+    elastic_tensor: list[list[float]] = quantity("GPa", "Voigt notation, in the structure's axes")
+
+
+class ElasticityDocument(Document[Elasticity]):
+    """Its `details` hold the tensor, even if that is unstable."""
+
+
 @dataclass(kw_only=True)
 class ElasticityMaker(RelaxedPropertyMaker):
     """Central differences of the stress, for the strains that symmetry leaves independent."""
@@ -27,22 +44,7 @@ class ElasticityMaker(RelaxedPropertyMaker):
     slack_temperature: Annotated[float, Field(gt=0)] = 300.0  # K
 
     kind: ClassVar[str] = "elasticity"
-    units: ClassVar[dict[str, str]] = {
-        "bulk_modulus_hill": "GPa",
-        "shear_modulus": "GPa",
-        "young_modulus": "GPa",
-        "poisson_ratio": "1",
-        "debye_temperature": "K",
-        "debye_temperature_voigt": "K",
-        "gruneisen_belomestnykh": "1",
-        "kappa_slack": "W/(m K)",
-        "elastic_tensor": "GPa",
-    }
-    columns: ClassVar[dict[str, str]] = {
-        "bulk_modulus_hill": "B_Hill (GPa)",
-        "shear_modulus": "G (GPa)",
-        "debye_temperature": "θ (K)",
-    }
+    document: ClassVar[type[Document]] = ElasticityDocument
 
     def compute(self, context: Context) -> Result:
         atoms = relaxed_atoms(context)
@@ -56,16 +58,16 @@ class ElasticityMaker(RelaxedPropertyMaker):
             )
         hill = Moduli.hill(tensor)
         return Result(
-            {
-                "bulk_modulus_hill": hill.bulk,
-                "shear_modulus": hill.shear,
-                "young_modulus": hill.young,
-                "poisson_ratio": hill.poisson_ratio,
-                "debye_temperature": debye_temperature(atoms, hill),
-                "debye_temperature_voigt": debye_temperature(atoms, Moduli.voigt(tensor)),
-                "gruneisen_belomestnykh": hill.gruneisen,
-                "kappa_slack": slack_conductivity(atoms, hill, self.slack_temperature),
-                "elastic_tensor": tensor.round(6) + 0.0,
-            },
+            Elasticity(
+                bulk_modulus_hill=hill.bulk,
+                shear_modulus=hill.shear,
+                young_modulus=hill.young,
+                poisson_ratio=hill.poisson_ratio,
+                debye_temperature=debye_temperature(atoms, hill),
+                debye_temperature_voigt=debye_temperature(atoms, Moduli.voigt(tensor)),
+                gruneisen_belomestnykh=hill.gruneisen,
+                kappa_slack=slack_conductivity(atoms, hill, self.slack_temperature),
+                elastic_tensor=(tensor.round(6) + 0.0).tolist(),
+            ),
             details,
         )

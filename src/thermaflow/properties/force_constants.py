@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from ase import Atoms
 
+from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import InputError
 from thermaflow.formats.force_folders import Loaded
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
@@ -26,11 +27,14 @@ from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.tdep.supercell import as_cell
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.settings import check_keys, coerced
 from thermaflow.storage.results import ResultStore
 
 # A number, a diagonal or a matrix, in the axes of the relaxed primitive cell.
 Tensor = float | tuple[float, float, float] | list[tuple[float, float, float]]
 DEBYE_STRAIN = 0.01
+DFT_MAX_CONFIGURATIONS = 120  # by default; a potential may use many more
+_SAMPLING_SETTINGS = [each.name for each in dataclasses.fields(SamplingSettings)]
 
 
 @dataclass(frozen=True)
@@ -64,45 +68,68 @@ def _matrix(tensor: Tensor) -> np.ndarray:
     return array if array.ndim == 2 else array * np.eye(3)
 
 
+class ForceConstantsFit(Values):
+    sampling_temperature: float = quantity("K", "0 for the lattice at rest")
+    supercell_atoms: int
+    configurations: int
+    cutoffs: list[float] = quantity("Å", "Of each order, as far as the supercell reaches")
+    fit_residual: float = quantity("1", "The forces' share that the constants leave out")
+    softness: float = quantity("1", "Large where a mode is nearly unstable")
+    error_target_met: bool
+    polar: bool
+
+
+class ForceConstantsDocument(Document[ForceConstantsFit]):
+    """Its `arrays` hold the constants and the forces, as `unpack` reads them."""
+
+
 @dataclass(kw_only=True)
 class ForceConstantsMaker(RelaxedPropertyMaker):
     """Second- and third-order constants fitted to the forces on thermal configurations."""
 
     name: str = "force constants"
-    sampling: SamplingSettings = field(default_factory=SamplingSettings)
+    sampling: dict[str, Any] = field(default_factory=dict)  # SamplingSettings
     polar: bool = True  # use Born charges, if they are given or the engine has them
     born_charges: GivenCharges | None = None
 
     kind: ClassVar[str] = "force_constants"
-    units: ClassVar[dict[str, str]] = {"cutoffs": "Å", "sampling_temperature": "K"}
+    document: ClassVar[type[Document]] = ForceConstantsDocument
     revision: ClassVar[int] = 2
     in_row: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_keys(self.sampling, _SAMPLING_SETTINGS, "sampling setting")
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"sampling": dataclasses.asdict(self.sampling_settings())}
+
+    def sampling_settings(self) -> SamplingSettings:
+        is_dft = self.engine is not None and self.engine.fidelity == "dft"
+        limit = {"max_configurations": DFT_MAX_CONFIGURATIONS} if is_dft else {}
+        return coerced(SamplingSettings, limit | self.sampling, "sampling")
 
     def compute(self, context: Context) -> Result:
         from thermaflow.physics.tdep.loop import sample_force_constants
 
-        atoms = relaxed_atoms(context)
+        atoms, sampling = relaxed_atoms(context), self.sampling_settings()
         require_few_atoms(len(atoms))
         born = None
         if self.polar:
             given = self.born_charges
             born = given.of(atoms) if given else context.calculations.born_charges(atoms)
         seed = self._debye_temperature(context, atoms)
-        found = sample_force_constants(
-            atoms, seed, self.sampling, context.calculations.evaluate, born
-        )
+        found = sample_force_constants(atoms, seed, sampling, context.calculations.evaluate, born)
         fit, supercell = found.fit, found.force_set.supercell
         return Result(
             {
-                "sampling_temperature": 0.0
-                if self.sampling.displacement
-                else self.sampling.temperature,
+                "sampling_temperature": 0.0 if sampling.displacement else sampling.temperature,
                 "supercell_atoms": len(supercell.numbers),
                 "configurations": len(found.force_set.forces),
                 "cutoffs": fit.cutoffs,
                 "fit_residual": fit.residual,
                 "softness": found.softness,
-                "error_target_met": found.error <= (self.sampling.error_target or np.inf),
+                "error_target_met": found.error <= (sampling.error_target or np.inf),
                 "polar": born is not None,
             },
             {
@@ -171,8 +198,8 @@ def unpack(blob: dict[str, Any]) -> Loaded:
 def stored_force_constants(store: ResultStore, row: dict[str, Any]) -> Loaded:
     """The constants and the forces behind a row's conductivity."""
     entry = row["properties"]["conductivity"]
-    record = store.get("records", entry["key"]) if entry.get("key") else None
-    blob = store.get_blob(record["inputs"]["force_constants"]) if record else None
+    record = store.get("records", entry["key"]) if entry["key"] else None
+    blob = record and store.get_blob(record["inputs"]["force_constants"])
     if blob is None:
         raise InputError(f"{row['name']} has no force constants: {entry['reason']}")
     return unpack(blob)

@@ -6,6 +6,7 @@ from typing import Any
 from jobflow import JobConfig, OnMissing
 from monty.json import jsanitize
 
+from thermaflow.documents import Document, Record
 from thermaflow.errors import CalculationError, SetupError, ThermaflowError
 from thermaflow.storage.results import STORE_ERRORS
 
@@ -15,6 +16,10 @@ LONGEST_REASON = 500
 def job_config(**changes: Any) -> JobConfig:
     """A job sees the store, and runs even if a parent was lost, so that no campaign stalls."""
     return JobConfig(expose_store=True, on_missing_references=OnMissing.NONE, **changes)
+
+
+def as_record(output: Document | Record) -> Record:
+    return output.model_dump() if isinstance(output, Document) else output
 
 
 def failure(error: Exception) -> dict[str, Any]:

@@ -1,119 +1,160 @@
-"""Turn Makers and materials into jobs: each step once, and none that the store already has."""
+"""Turn Makers and materials into jobs: each step once, and none that the cache already has."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from jobflow import Job, OutputReference
 
+from thermaflow.documents import Record
 from thermaflow.material import Material
+from thermaflow.properties.steps import Node, StepMaker
+from thermaflow.storage.parcels import Parcel, leave_behind
 from thermaflow.storage.results import ResultStore
+from thermaflow.storage.rows import Entry, Request, make_entry, make_slot, pending_entry
 
-if TYPE_CHECKING:
-    from thermaflow.properties.base import PropertyMaker
-
-
-class Step(NamedTuple):
-    """One Maker applied to one material."""
-
-    maker: "PropertyMaker"
-    material: Material
+Output = OutputReference | Record
 
 
 class Plan:
-    """Collects jobs. With a store, it leaves out finished steps, and can retry failed ones."""
+    """Collects jobs, and the entries that the rows have until those end. It only reads `store`."""
 
     def __init__(
-        self, store: ResultStore | None = None, retry_failed: bool = False, dry: bool = False
+        self, request: Request, store: ResultStore | None = None, known: Iterable[Record] = ()
     ) -> None:
-        self.store = store
-        self.retry_failed = retry_failed
-        self.dry = dry  # look at the store, but leave it as it is
+        self.request, self.store = request, store
         self.jobs: list[Job] = []
-        self.added = 0  # jobs so far, those already taken included
-        self.rows: dict[str, dict[str, Any]] = {}  # what each row is waiting for
-        self._keys: dict[tuple[str, str | None], OutputReference | None] = {}
-        self._entries: dict[str, dict[str, Any]] = {}
-        self._forgotten: set[str] = set()
+        self.entries: dict[str, Entry] = {}  # all that the request asks for
+        self.changed: list[Entry] = []  # those that the store has in another form, or not at all
+        self.outputs: list[OutputReference] = []  # of the jobs that will fill the pending ones
+        self.parcels: list[Parcel] = []
+        self.kinds: dict[str, str] = {}  # of each step's job, by uuid
+        self.shared_jobs: set[str] = set()  # those that belong to no one material
+        self._records: dict[str, Record | None] = {each["key"]: each for each in known}
+        self._planned: dict[tuple[str, str | None], Output] = {}
+        self._stored: dict[str, Entry] = {}
+        self._looked_up: set[str] = set()
+        self._resolved: dict[int, tuple[StepMaker, StepMaker]] = {}
 
-    def add(self, maker: "PropertyMaker", material: Material) -> OutputReference | str:
-        """Plan a step and all that it needs. Give its output, or its key if it is stored."""
-        key, output = self._add(maker, material)
-        return key if output is None else output
+    def look_up(self, material_ids: Iterable[str]) -> None:
+        """Read these rows' entries in one query. Those that still hold need no further work."""
+        if self.store is not None and (new := set(material_ids) - self._looked_up):
+            self._looked_up |= new
+            entries = self.store.among("entries", new, "material_id")
+            self._stored |= {entry["entry_id"]: entry for entry in entries}
 
-    def add_all(self, makers: Iterable["PropertyMaker"], material: Material) -> None:
+    def ask(self, makers: Sequence[StepMaker], material: Material) -> None:
+        """Plan these properties of one row."""
+        request = self.request_for(makers)
         for maker in makers:
-            self.add(maker, material)
+            node = self.node(maker, material)
+            slot = node.slot(request)
+            stored = self._stored.get(f"{slot['header']['material_id']}:{maker.kind}")
+            if stored and _answers(stored, node.key) and stored["header"] == slot["header"]:
+                self.entries[stored["entry_id"]] = stored
+            else:
+                self._add(maker, material, node, (), request)
 
-    def append(self, job: Job) -> None:
-        self.jobs.append(job)
-        self.added += 1
+    def output(
+        self, maker: StepMaker, material: Material, path: Sequence[str] = (), **request: Any
+    ) -> Output:
+        """Plan a step, or its input at `path`. Give its job's output, or its cached record."""
+        node = self.node(maker, material).at(path)
+        return self._add(maker, material, node, tuple(path), self.request | request, True)  # type: ignore[operator]
 
-    def expect(self, maker: "PropertyMaker", material: Material, key: str | None = None) -> None:
-        """Note that a row is to get this property, so that its absence shows as pending."""
-        row_id = material.row_id(maker.engine.id)
-        row = self.rows.setdefault(
-            row_id, {"material_id": row_id, "name": material.name, "keys": {}}
-        )
-        row["keys"][maker.kind] = key
+    def shared(self, makers: Sequence[StepMaker], material: Material) -> list[Output]:
+        """Plan only those inputs that belong to no one material, such as isolated atoms."""
+        return [
+            self.output(maker, material, [name])
+            for maker in makers
+            for name, node in self.node(maker, material).inputs.items()
+            if node.material is not material
+        ]
 
-    def announce(self) -> None:
-        """Store what is expected, beside what other campaigns expect of the same rows."""
-        if self.store is None or self.dry:
-            return
-        for known in self.store.find("plans", {"material_id": {"$in": list(self.rows)}}):
-            row = self.rows[known["material_id"]]
-            row["keys"] = known["keys"] | row["keys"]
-            if row == known:
-                del self.rows[known["material_id"]]
-        self.store.put("plans", list(self.rows.values()))
-        self.rows = {}
+    def request_for(self, makers: Sequence[StepMaker]) -> Request:
+        """Without a store, nothing declares the rows, so their first job does."""
+        waiting = [] if self.store else [maker.kind for maker in makers if maker.in_row]
+        return {**self.request, "waiting": waiting}
 
-    def forget(self, keys: list[str]) -> None:
-        """Have these records computed again. A dry run plans for that, but deletes nothing."""
-        self._forgotten.update(keys)
-        if self.store is not None and not self.dry:
-            self.store.collection("records").remove_docs({"key": {"$in": keys}})
+    def expect(self, maker: StepMaker, material: Material, record: Record | None = None) -> None:
+        """Enter a property whose step is not known yet: as pending, or with what prevents it."""
+        resolved = self.resolved(maker)
+        slot = make_slot(maker.kind, resolved.header(material, self.request), {}, self.request)
+        self.enter(make_entry(slot, record or {"status": "pending"}, resolved.quantities()))
+
+    def enter(self, entry: Entry) -> None:
+        self.entries[entry["entry_id"]] = entry
+        stored = self._stored.get(entry["entry_id"])
+        same = ("header", "basis", "claim", "values", "provenance")
+        is_pending = entry["provenance"]["status"] == "pending"
+        if is_pending or not stored or any(entry[k] != stored[k] for k in same):  # type: ignore[literal-required]
+            self.changed.append(entry)
+
+    def recall(self, key: str) -> Record | None:
+        if key not in self._records:
+            cached = self.store.recall([key], self.request["retry"]) if self.store else {}
+            self._records[key] = cached.get(key)
+        return self._records[key]
+
+    def pack(self, value: Any) -> Parcel:
+        self.parcels.append(Parcel.of(value))
+        return self.parcels[-1]
 
     def take_jobs(self) -> list[Job]:
-        """Hand over the jobs so far. Steps added later read those results from the store."""
         jobs, self.jobs = self.jobs, []
-        self._keys = dict.fromkeys(self._keys)
         return jobs
 
-    def _add(
-        self, maker: "PropertyMaker", material: Material
-    ) -> tuple[str, OutputReference | None]:
-        upstream = {name: self._add(*step) for name, step in maker.upstream(material).items()}
-        key = maker.key(material, (key for key, _ in upstream.values()))
-        row_id = material.row_id(maker.engine.id) if maker.in_row else None
-        if (key, row_id) not in self._keys:
-            if row_id is not None:
-                self.expect(maker, material, key)
-            output = None
-            if not self._is_finished(key, row_id, maker.kind):
-                inputs = {name: k if out is None else out for name, (k, out) in upstream.items()}
-                step = maker.run(material, inputs)
-                step.name = f"{material.name} {maker.kind}"
-                self.append(step)
-                output = step.output
-            self._keys[key, row_id] = output
-        return key, self._keys[key, row_id]
+    def lighten(self, store: ResultStore | None) -> None:
+        """For runners whose jobs all reach this store: large arguments go there."""
+        if store is not None:
+            leave_behind(self.parcels, store)
 
-    def _is_finished(self, key: str, row_id: str | None, kind: str) -> bool:
-        if self.store is None or (self.dry and key in self._forgotten):
-            return False
-        if row_id is not None:
-            # The row is written last, so it is the proof that the whole step was stored.
-            if row_id not in self._entries:
-                row = self.store.get("materials", row_id)
-                self._entries = {row_id: row["properties"] if row else {}}
-            found = self._entries[row_id].get(kind)
-            if found and found.get("key") == key and found["status"] == "ok":
-                return True
-        record = self.store.get("records", key)
-        if record is not None and record["status"] != "ok" and self.retry_failed:
-            self.forget([key, *record["details"].get("failed_calculations", [])])
-            return False
-        if row_id is not None:
-            return record is not None and bool(found and found.get("key") == key)
-        return record is not None
+    def node(self, maker: StepMaker, material: Material) -> Node:
+        return Node(self.resolved(maker), material)
+
+    def resolved(self, maker: StepMaker) -> StepMaker:
+        if id(maker) not in self._resolved:
+            self._resolved[id(maker)] = maker, maker.resolved()
+        return self._resolved[id(maker)][1]
+
+    def _add(
+        self,
+        root: Any,
+        material: Material,
+        node: Node,
+        path: tuple[str, ...],
+        request: Request,
+        is_input: bool = False,
+    ) -> Output:
+        """Every job belongs to the `root` Maker, so an update of that reaches its upstream jobs."""
+        in_row = node.maker.in_row
+        place = node.key, node.material.row_id(node.maker.engine.id) if in_row else None
+        if place in self._planned:
+            return self._planned[place]
+        output: Any = self.recall(node.key)
+        # Large arrays stay out of arguments. Their job runs again, and finds them in the cache.
+        passes_arrays = bool(output and output.get("arrays"))
+        if output is None or (passes_arrays and is_input):
+            inputs = {
+                name: self._add(root, material, each, (*path, name), request, True)
+                for name, each in node.inputs.items()
+            }
+            output = node.blocked({k: v for k, v in inputs.items() if isinstance(v, dict)})
+            if output is None:
+                job = root.run(material, inputs, request, list(path))
+                vars(job)["name"] = f"{node.material.name} {node.maker.name}"  # not the Maker's too
+                self.jobs.append(job)
+                self.kinds[job.uuid] = "recall" if passes_arrays else node.maker.kind
+                self.shared_jobs.update([job.uuid] * (node.material is not material))
+                output = job.output
+        if in_row and isinstance(output, dict):
+            self.enter(make_entry(node.slot(request), output, node.maker.quantities()))
+        elif in_row:
+            self.enter(pending_entry(node.slot(request), node.maker.quantities(), node.key))
+            self.outputs.append(output)
+        if is_input or not passes_arrays:
+            self._planned[place] = output
+        return output
+
+
+def _answers(entry: Entry, key: str) -> bool:
+    return (entry["provenance"]["key"], entry["provenance"]["status"]) == (key, "ok")

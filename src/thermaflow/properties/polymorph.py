@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 from ase import Atoms
 
+from thermaflow.documents import Document, Values
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
 from thermaflow.physics.symmetry import standard_primitive
 from thermaflow.properties.base import Context, PropertyMaker, Result
-from thermaflow.properties.plan import Step
+from thermaflow.properties.steps import Step
 from thermaflow.structures import library, servers
 from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
 from thermaflow.structures.screening import Screened, screen
@@ -36,9 +37,6 @@ class ScreeningMaker(PropertyMaker):
     def settings(self) -> dict[str, Any]:
         supplied = [(each["name"], structure_digest(each["structure"])) for each in self.supplied]
         return super().settings() | {"supplied": digest(supplied)}
-
-    def key(self, material: Material, upstream_keys: Any) -> str:
-        return super().key(material, ["no structure yet"])
 
     def compute(self, context: Context) -> Result:
         known = self._known()
@@ -92,6 +90,15 @@ class ScreeningMaker(PropertyMaker):
         return f"{sources} has no ordered crystal of this composition with {limit}"
 
 
+class Polymorph(Values):
+    polymorph: str
+    polymorph_candidates: int
+
+
+class PolymorphDocument(Document[Polymorph]):
+    """Its structure is the chosen crystal, which the relaxation starts from."""
+
+
 @dataclass(kw_only=True)
 class PolymorphMaker(PropertyMaker):
     """Relax the finalists with the campaign's engine, and choose the lowest in energy."""
@@ -100,7 +107,7 @@ class PolymorphMaker(PropertyMaker):
     sources: dict[str, Any]  # the settings of ScreeningMaker
 
     kind: ClassVar[str] = "polymorph"
-    optional_inputs: ClassVar[tuple[str, ...]] = ("screening",)  # its failure becomes this step's
+    document: ClassVar[type[Document]] = PolymorphDocument
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in super().settings().items() if name != "sources"}
@@ -111,11 +118,9 @@ class PolymorphMaker(PropertyMaker):
         screening = ScreeningMaker(
             engine=engine.for_energies, convergence=self.convergence, **self.sources
         )
-        return {"screening": Step(screening, material)}
+        return {"screening": Step(screening.resolved(), material)}
 
     def compute(self, context: Context) -> Result:
-        if context.inputs["screening"]["status"] != "ok":
-            raise CalculationError(context.inputs["screening"]["reason"])
         screened = context.inputs["screening"]["values"]
         tolerance = self.convergence.symmetry_tolerance
         cells = {
@@ -132,9 +137,7 @@ class PolymorphMaker(PropertyMaker):
         if relaxed:
             name, cell, _ = min(relaxed, key=lambda each: each.rank)
         return Result(
-            {"polymorph": name, "polymorph_candidates": screened["candidates"]},
-            {
-                "structure": to_plain(cell),
-                "finalists": [{"name": e.name, "energy_per_atom": e.energy} for e in relaxed],
-            },
+            Polymorph(polymorph=name, polymorph_candidates=screened["candidates"]),
+            {"finalists": [{"name": e.name, "energy_per_atom": e.energy} for e in relaxed]},
+            structure=cell,
         )

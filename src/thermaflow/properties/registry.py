@@ -26,7 +26,12 @@ def table_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     for field, heading in {"engine_label": "engine", "fidelity": "fidelity"}.items():
         if len({row.get(field) for row in rows}) > 1:
             columns[field] = heading
+    for field, heading in {"source": "from", "completed_at": "computed (UTC)"}.items():
+        if len({tuple(row.get(each) for each in columns) for row in rows}) < len(rows):
+            columns[field] = heading  # these rows could not be told apart
     present = {name for row in rows for name in row["properties"]}
     for name in (name for name in PROPERTIES if name in present):
-        columns |= maker_class(name).columns
+        columns |= {
+            k: each.heading for k, each in maker_class(name).described().items() if each.heading
+        }
     return columns | {"status": "status"}

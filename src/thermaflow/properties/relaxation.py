@@ -1,24 +1,45 @@
 """The relaxed crystal, which every other property starts from."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from ase import Atoms
+from pydantic import Field
 
+from thermaflow.documents import Crystal, Document, Quantity, Values, plain_of, quantity
+from thermaflow.engines.anchored import AnchoredEngine
 from thermaflow.errors import CalculationError
 from thermaflow.formats.structure_checks import SHORTEST_DISTANCE
-from thermaflow.material import Material, to_atoms, to_plain
+from thermaflow.material import Material, to_atoms
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.physics.vacuum import require_bulk
-from thermaflow.properties.anchoring import anchoring_fields, anchoring_steps
+from thermaflow.properties.anchoring import Anchoring, anchoring_fields, anchoring_steps
 from thermaflow.properties.base import Context, PropertyMaker, Result
-from thermaflow.properties.plan import Step
+from thermaflow.properties.steps import Step
 
 # Relaxation can end in a higher symmetry than it began with. This close, the crystal has it.
 GAINED_SYMMETRY_TOLERANCE = 1e-3  # Å
+
+
+class Relaxation(Values):
+    space_group: str = Field(json_schema_extra={"heading": "group"})
+    space_group_number: int
+    primitive_atoms: int
+    volume_per_atom: float = quantity("Å³", "Of the relaxed cell", "V (Å³)")
+    nearest_neighbor_distance: float = quantity("Å", "Periodic images included", "r_NN (Å)")
+    energy_per_atom: float = quantity("eV", "From the engine's own zero")
+    density: float = quantity("g/cm³", "Of the relaxed cell")
+    structure: Crystal | None = Field(None, exclude=True, description="The document's own")
+
+
+class RelaxationDocument(Document[Relaxation]):
+    """The relaxed primitive cell."""
+
+    def model_post_init(self, _: Any) -> None:
+        if isinstance(self.values, Relaxation):
+            self.values.structure = self.structure
 
 
 @dataclass(kw_only=True)
@@ -29,24 +50,15 @@ class RelaxationMaker(PropertyMaker):
 
     kind: ClassVar[str] = "relaxation"
     revision: ClassVar[int] = 2
-    units: ClassVar[dict[str, str]] = {
-        "volume_per_atom": "Å³",
-        "nearest_neighbor_distance": "Å",
-        "energy_per_atom": "eV",
-        "density": "g/cm³",
-    }
-    columns: ClassVar[dict[str, str]] = {
-        "space_group": "group",
-        "volume_per_atom": "V (Å³)",
-        "nearest_neighbor_distance": "r_NN (Å)",
-    }
+    document: ClassVar[type[Document]] = RelaxationDocument
+    takes_prev_dir: ClassVar[bool] = True
+
+    def quantities(self) -> dict[str, Quantity]:
+        anchored = isinstance(self.engine, AnchoredEngine)
+        return super().quantities() | (Anchoring.quantities() if anchored else {})
 
     def upstream(self, material: Material) -> dict[str, Step]:
         return anchoring_steps(self.engine, material)
-
-    def key(self, material: Material, upstream_keys: Iterable[str]) -> str:
-        # A family shares one anchoring step, so that step's key does not tell its crystals apart.
-        return super().key(material, ())
 
     def compute(self, context: Context) -> Result:
         tolerance = self.convergence.symmetry_tolerance
@@ -65,31 +77,31 @@ class RelaxationMaker(PropertyMaker):
         if (symmetry.number, len(tidy)) != (find_symmetry(start).number, len(start)):
             [found] = context.calculations.relax([tidy], "cell", self.convergence)
             tidy = found.atoms
-        return Result(
-            {
-                "volume_per_atom": tidy.get_volume() / len(tidy),
-                "nearest_neighbor_distance": nearest_neighbor_distance(tidy),
-                "energy_per_atom": found.energy / len(found.atoms),
-                "density": density(tidy) / 1000,
-                "space_group": symmetry.symbol,
-                "space_group_number": symmetry.number,
-                "primitive_atoms": len(tidy),
-                "structure": to_plain(tidy),
-                **anchoring_fields(context),
-            },
-            details={"stress": found.stress, "largest_force": abs(found.forces).max()},
+        values = Relaxation(
+            space_group=symmetry.symbol,
+            space_group_number=symmetry.number,
+            primitive_atoms=len(tidy),
+            volume_per_atom=tidy.get_volume() / len(tidy),
+            nearest_neighbor_distance=nearest_neighbor_distance(tidy),
+            energy_per_atom=found.energy / len(found.atoms),
+            density=density(tidy) / 1000,
+            **anchoring_fields(context),
         )
+        details = {"stress": found.stress, "largest_force": abs(found.forces).max()}
+        return Result(values, details, structure=tidy)
 
 
 @dataclass(kw_only=True)
 class RelaxedPropertyMaker(PropertyMaker):
     """A property of the relaxed crystal. All of them share one relaxation."""
 
+    relaxation_maker: RelaxationMaker = field(default_factory=RelaxationMaker)
+
     def upstream(self, material: Material) -> dict[str, Step]:
-        relaxation = RelaxationMaker(engine=self.engine, convergence=self.convergence)
-        return {"relaxation": Step(relaxation, material)}
+        relaxation = Step(self.relaxation_maker, material)
+        return {"relaxation": relaxation} | anchoring_steps(self.engine, material)
 
 
 def relaxed_atoms(context: Context) -> Atoms:
     """The relaxed primitive cell."""
-    return to_atoms(context.inputs["relaxation"]["values"]["structure"])
+    return to_atoms(plain_of(context.inputs["relaxation"].structure))

@@ -12,6 +12,7 @@ from jobflow.managers.fireworks import JobFiretask
 from pymongo import timeout
 from pymongo.errors import ConnectionFailure, PyMongoError
 
+from thermaflow.documents import SCHEMA_VERSION
 from thermaflow.engines.weights import receive_weights
 from thermaflow.errors import InputError, ThermaflowError
 from thermaflow.runners.programs import guarding_children
@@ -40,6 +41,10 @@ class RunJob(JobFiretask):
 
     def run_task(self, fw_spec: dict[str, Any]) -> FWAction:
         tag, job = fw_spec[TAG], self["job"]
+        if tag.get("format") != SCHEMA_VERSION:
+            self._give_back(
+                "an earlier release submitted its job. Submit that campaign with --recover"
+            )
         is_dft = fw_spec.get("_category") == "dft"
         try:
             store = _worker_store(fw_spec.get("_fw_env", {}).get("store"), tag["store_id"])
@@ -121,6 +126,6 @@ def _worker_store(store_file: str | None, store_id: str) -> ResultStore:
     )
     jobs = store.job_store.docs_store
     with store_errors(jobs):
-        if store.identity() != store_id:
+        if store.identity != store_id:
             raise InputError(f"its store, {describe(jobs)}, is not the campaign's. {_SET_UP}")
     return store

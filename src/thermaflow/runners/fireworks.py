@@ -11,6 +11,7 @@ from jobflow.managers.fireworks import job_to_firework
 from pymongo import timeout
 from pymongo.errors import PyMongoError
 
+from thermaflow.documents import SCHEMA_VERSION
 from thermaflow.errors import InputError
 from thermaflow.formats.yaml_files import read_yaml
 from thermaflow.runners.firetasks import NOT_STARTED, TAG, EndStage, StartStage, adopt, start_stage
@@ -20,6 +21,8 @@ from thermaflow.storage.paths import as_path
 from thermaflow.storage.results import ResultStore
 
 _LAUNCHPAD = "launchpad's MongoDB database"
+_MARK = {"thermaflow_format": SCHEMA_VERSION}
+_UNMARKED = {"metadata.thermaflow_format": {"$ne": SCHEMA_VERSION}}
 
 
 class _HeldWorkflow(Workflow):
@@ -41,7 +44,11 @@ class Submission:
             )
         self.launchpad = launchpad if isinstance(launchpad, LaunchPad) else _load(launchpad)
         self.name = name
-        self.tag: dict[str, Any] = {"campaign": campaign_key, "store_id": store.identity()}
+        self.tag: dict[str, Any] = {
+            "campaign": campaign_key,
+            "store_id": store.identity,
+            "format": SCHEMA_VERSION,
+        }
         with store_errors(_LAUNCHPAD):
             with timeout(CONNECT_SECONDS):
                 is_new = self.launchpad.fw_id_assigner.find_one() is None
@@ -93,13 +100,19 @@ class Submission:
         """Jobs come in the order that they were planned, so parents are first."""
         fireworks: dict[str, Firework] = {}
         for job in jobs:
-            parents = sorted(set(job.input_uuids))
+            parents = sorted(fireworks.keys() & job.input_uuids)  # any other is of an earlier stage
             job_to_firework(job, None, parents=parents, parent_mapping=fireworks)
-        return Workflow(list(fireworks.values()), name=f"thermaflow {self.name}")
+        return Workflow(list(fireworks.values()), name=f"thermaflow {self.name}", metadata=_MARK)
 
     def _unfinished_query(self) -> dict[str, Any]:
         ours = {f"spec.{TAG}.{name}": value for name, value in self.tag.items()}
-        return ours | {"state": {"$in": [*NOT_STARTED, "RUNNING"]}}
+        # An earlier release's keys differ, and its jobs cannot run, so they are known by name.
+        named = {"name": f"thermaflow {self.name}", "state": {"$nin": ["COMPLETED", "ARCHIVED"]}}
+        earlier = {
+            "fw_id": {"$in": self.launchpad.workflows.distinct("nodes", named | _UNMARKED)},
+            f"spec.{TAG}.store_id": self.tag["store_id"],
+        }
+        return {"$or": [ours, earlier], "state": {"$in": [*NOT_STARTED, "RUNNING"]}}
 
 
 def _gated(workflow: Workflow, tag: dict[str, Any]) -> Workflow:
@@ -111,7 +124,7 @@ def _gated(workflow: Workflow, tag: dict[str, Any]) -> Workflow:
     links |= {start.fw_id: workflow.root_fw_ids, end.fw_id: []}
     for firework in workflow.fws:
         firework.parents = []
-    return _HeldWorkflow([start, *workflow.fws, end], links, name=workflow.name)
+    return _HeldWorkflow([start, *workflow.fws, end], links, name=workflow.name, metadata=_MARK)
 
 
 def _load(file: str | Path) -> LaunchPad:

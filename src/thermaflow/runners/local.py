@@ -24,6 +24,7 @@ from thermaflow.errors import InputError
 from thermaflow.runners.programs import guarded, new_mark, stop_programs
 from thermaflow.runners.schedule import Node, Schedule
 from thermaflow.runners.worker import JOBS_FOLDER, THREAD_VARIABLES
+from thermaflow.storage.config import connect
 from thermaflow.storage.results import STORE_ERRORS, ResultStore
 
 MAX_WORKERS = 512
@@ -68,9 +69,9 @@ class Worker:
         self.node: Node | None = None
         self.threads = 0
 
-    def start(self, node: Node, threads: int) -> None:
+    def start(self, node: Node, threads: int, store_id: str | None) -> None:
         self.node, self.threads = node, threads
-        self.send((threads, cloudpickle.dumps(node.job)))
+        self.send((threads, store_id, cloudpickle.dumps(node.job)))
 
     def send(self, message: Any) -> None:
         with suppress(ConnectionError):  # its death is noticed at the next read
@@ -90,7 +91,7 @@ def core_count(workers: int | None) -> int:
 
 
 def run_flow(
-    flow: Flow | Job,
+    flow: Flow | Job | list[Job],
     store: JobStore,
     workers: int | None = None,
     folder: Path | None = None,
@@ -103,8 +104,7 @@ def run_flow(
     total job counts.
     """
     cores = core_count(workers)
-    results = ResultStore.of(store)
-    results.prepare()
+    results = connect(store)
     schedule = Schedule(get_flow(flow, allow_external_references=True))
     del flow
     with ExitStack() as stack:
@@ -147,7 +147,7 @@ class _Pool:
                 self.workers.append(worker := new_worker())
             # With fewer jobs than cores, the jobs get the spare cores as threads.
             threads = max(1, min(free // len(self.schedule.ready), cpu_count()))
-            worker.start(self.schedule.take(), threads)
+            worker.start(self.schedule.take(), threads, self.results.identity)
         if time.monotonic() >= self.commit_due:
             self.commit()  # after the start, so that the disk's wait overlaps with work
         return any(worker.node for worker in self.workers)
@@ -194,6 +194,9 @@ class _Pool:
             self.schedule.finish(node, pickle.loads(content))
         else:
             self.lost.append(LostJob(node.job, content))
+            if loss := getattr(node.job.maker, "loss", None):  # so that its row says why
+                with suppress(InputError):
+                    self.results.file(loss(node.job, content))
             self.schedule.lose(node)
         return True
 
@@ -202,11 +205,12 @@ class _Pool:
     ) -> tuple[Exception | None, Any]:
         kind, name = address
         try:
+            store: Any = self.results
             if kind == "jobs":
                 store = self.results.job_store.docs_store
             elif kind == "additional":
                 store = self.results.job_store.additional_stores[name]
-            else:
+            elif kind == "sibling":
                 store = self.results.blobs if name == "blobs" else self.results.collection(name)
             value = getattr(store, method)(*args, **kwargs)
             return None, list(value) if isinstance(value, Iterator) else value

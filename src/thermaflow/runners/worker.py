@@ -19,6 +19,8 @@ from maggma.core import Store
 from maggma.stores import MemoryStore
 from threadpoolctl import threadpool_limits
 
+from thermaflow.storage.results import ResultStore
+
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 JOBS_FOLDER = "jobs"
 
@@ -65,12 +67,22 @@ class RemoteStore(Store):
 
     groupby = MemoryStore.groupby
 
-    def _ask(self, method: str, args: tuple, kwargs: dict) -> Any:
-        self.connection.send(("store", (self.address, method, args, kwargs)))
+    def _ask(self, method: str, args: tuple, kwargs: dict, address: Any = None) -> Any:
+        self.connection.send(("store", (address or self.address, method, args, kwargs)))
         error, value = self.connection.recv()
         if error is not None:
             raise error
         return value
+
+
+class RemoteResults(ResultStore):
+    """The runner has prepared the store, and files a job's output in one message."""
+
+    def prepare(self) -> None:
+        pass
+
+    def file(self, output: dict[str, Any]) -> None:
+        self.job_store.docs_store._ask("file", (output,), {}, ("results", ""))
 
 
 class _AdditionalStores(dict):
@@ -90,9 +102,10 @@ class _AdditionalStores(dict):
 
 def serve(connection: Connection) -> None:
     store = JobStore(RemoteStore(connection, ("jobs", "")), _AdditionalStores(connection))
+    store.thermaflow_results = results = RemoteResults(store)
     limit, jobs_folder = 0, Path.cwd() / JOBS_FOLDER
     while True:
-        threads, payload = connection.recv()
+        threads, results.identity, payload = connection.recv()
         if threads != limit:
             _limit_threads(limit := threads)
         try:

@@ -44,17 +44,17 @@ def as_store(store: StoreLike, create: bool = True) -> ResultStore:
 @path_errors()
 def open_store(location: str | Path, create: bool = True) -> ResultStore:
     """Connect to a run folder, a jobflow store file (YAML or JSON) or a `.sqlite` file."""
-    path = as_path(location)
-    if (path / POINTER_NAME).is_file():
-        path = Path((path / POINTER_NAME).read_text("utf-8").strip())
+    path = _followed(as_path(location))
     if path.suffix.lower() in (".yaml", ".yml", ".json") and not path.is_dir():
         job_store = _from_file(path)
     else:
         is_database = path.is_file() or path.suffix.lower() in (".sqlite", ".db")
         job_store = JobStore(SQLiteStore(str(path if is_database else path / DATABASE_NAME)))
     jobs = job_store.docs_store
-    if not create and isinstance(jobs, SQLiteStore) and not Path(jobs.path).is_file():
-        raise NoResultsError(f"there are no results at {location}: {jobs.path} does not exist")
+    if not create and isinstance(jobs, SQLiteStore):
+        if not Path(jobs.path).is_file():
+            raise NoResultsError(f"there are no results at {location}: {jobs.path} does not exist")
+        jobs.read_only = True
     return connect(job_store, write=create)
 
 
@@ -74,14 +74,21 @@ def connect(job_store: JobStore, write: bool = True) -> ResultStore:
         if write:
             with store.deferred():
                 store.prepare()
+        else:
+            store.prepare_to_read()
+        job_store.additional_stores.setdefault("data", store.blobs)  # for the flows' large arrays
     return store
 
 
-def remember_store(folder: Path, store_file: Path) -> None:
+def remember_store(folder: Path, store: ResultStore, location: StoreLike | None) -> None:
     """Let later commands find a run's store from its folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / DATABASE_NAME).exists():  # never hide results that the folder holds itself
-        (folder / POINTER_NAME).write_text(f"{store_file.resolve()}\n", "utf-8")
+    jobs, own = store.job_store.docs_store, (folder / DATABASE_NAME).resolve()
+    if isinstance(jobs, SQLiteStore) and Path(jobs.path) == own:
+        (folder / POINTER_NAME).unlink(missing_ok=True)
+    elif isinstance(location, str | Path) or isinstance(jobs, SQLiteStore):
+        target = jobs.path if isinstance(jobs, SQLiteStore) else _followed(as_path(location))  # type: ignore[arg-type]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / POINTER_NAME).write_text(f"{Path(target).resolve()}\n", "utf-8")
 
 
 def is_shared(jobs: Store) -> TypeGuard[MongoStore]:
@@ -123,6 +130,11 @@ def store_errors(jobs: Store | str) -> Iterator[None]:
     except sqlite3.Error as error:
         kind = InputError if "not a database" in str(error) else ThermaflowError
         raise kind(f"cannot use the store {where}: {error}") from None
+
+
+def _followed(path: Path) -> Path:
+    pointer = path / POINTER_NAME
+    return Path(pointer.read_text("utf-8").strip()) if pointer.is_file() else path
 
 
 def _from_file(path: Path) -> JobStore:

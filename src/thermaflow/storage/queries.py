@@ -9,12 +9,12 @@ from pymongo.errors import OperationFailure
 
 from thermaflow.errors import InputError
 from thermaflow.storage.config import StoreLike, as_store, store_errors
-from thermaflow.storage.rows import PROBLEMS
+from thermaflow.storage.rows import STATES, computed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-STATES = ("ok", *PROBLEMS, "pending")
+COUNTED = ("ok", *STATES[1:], "pending")
 
 
 def results(store: StoreLike, query: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
@@ -37,44 +37,53 @@ def results_table(store: StoreLike, query: Mapping[str, Any] | None = None) -> "
 
 
 def learning_results(store: StoreLike) -> list[dict[str, Any]]:
-    """What each learning step stored: its training table, scores and predictions."""
+    """Each learning step's current result: its training table, scores and predictions."""
     opened = as_store(store, create=False)
     with store_errors(opened.job_store.docs_store):
         return list(opened.find("learning"))
+
+
+def task_documents(store: StoreLike, result: Any) -> list[dict[str, Any]]:
+    """Those of atomate2's Makers behind a row or a document, as dicts, in the order they ran."""
+    opened = as_store(store, create=False)
+
+    def calculations(key: str | None) -> list[str]:
+        record = (key and opened.get("records", key)) or {}
+        earlier = [each for k in record.get("inputs", {}).values() for each in calculations(k)]
+        return earlier + record.get("calculations", [])
+
+    steps = computed(result).values() if "properties" in result else [result]
+    with store_errors(opened.job_store.docs_store):
+        keys = dict.fromkeys(key for step in steps for key in calculations(step["key"]))
+        return [task for key in keys for task in opened.get_blob(key) or ()]
 
 
 def status(store: StoreLike) -> dict[str, Any]:
     """Counts of materials and of each property by state, and every problem with its reason."""
     opened = as_store(store, create=False)
     with store_errors(opened.job_store.docs_store):
-        expected = {plan["material_id"]: plan["keys"] for plan in opened.find("plans")}
-        shown = ["material_id", "name", "status", "properties"]
-        rows = {r["material_id"]: r for r in opened.collection("materials").query({}, shown)}
-    materials: Counter[str] = Counter()
+        shown = ["name", "status", "properties"]
+        rows = list(opened.collection("materials").query({}, shown))
+    materials = Counter(row["status"] for row in rows)
     properties: dict[str, Counter[str]] = {}
-    problems = []
-    for material_id in expected | rows:
-        row = rows.get(material_id, {"properties": {}})
-        states = {name: each["status"] for name, each in row["properties"].items()}
-        for name, key in expected.get(material_id, {}).items():
-            found = row["properties"].get(name)
-            # A result for other settings does not answer the latest request.
-            if found is None or (key and found.get("key") and found["key"] != key):
-                states[name] = "pending"
-        materials["pending" if "pending" in states.values() else row["status"]] += 1
-        for name, state in states.items():
-            properties.setdefault(name, Counter())[state] += 1
-        problems += causes(row)
+    for row in rows:
+        for name, each in computed(row).items():
+            properties.setdefault(name, Counter())[each["status"]] += 1
+    problems = [problem for row in rows for problem in causes(row)]
     return {
-        "materials": {"total": materials.total(), **{state: materials[state] for state in STATES}},
-        "properties": {name: {s: counts[s] for s in STATES} for name, counts in properties.items()},
+        "materials": {"total": materials.total(), **{state: materials[state] for state in COUNTED}},
+        "properties": {
+            name: {s: counts[s] for s in COUNTED} for name, counts in properties.items()
+        },
         "problems": sorted(problems, key=lambda each: (each["name"], each["property"])),
     }
 
 
 def causes(row: Mapping[str, Any]) -> list[dict[str, str]]:
     """A row's problems, less those that only follow from another of them."""
-    troubled = {name: each for name, each in row["properties"].items() if each["status"] != "ok"}
+    troubled = {
+        k: each for k, each in computed(row).items() if each["status"] not in ("ok", "pending")
+    }
     return [
         {"name": row["name"], "property": name, "status": each["status"], "reason": each["reason"]}
         for name, each in troubled.items()

@@ -16,21 +16,25 @@ from mongomock_ng.filtering import filter_applies, resolve_sort_key
 from monty.json import jsanitize
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+IN_MEMORY = ":memory:"
 _PAGE = 500  # rows per read: no lock is held while the caller works through them
 
 
 class Database:
     """One connection, shared by the collections of a file so that they commit together."""
 
-    def __init__(self, path: str) -> None:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
+    def __init__(self, path: str, read_only: bool) -> None:
+        if not read_only:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
         self.connection = sqlite3.connect(
             path, timeout=120, isolation_level=None, check_same_thread=False
         )
         # Not WAL: it needs shared memory, which the network file systems of clusters lack.
         self.connection.execute("PRAGMA journal_mode = PERSIST")
         self.connection.execute("PRAGMA journal_size_limit = 1000000")
-        self.deferring = False
+        # Not mode=ro, which could not roll back what a killed writer left half done.
+        self.connection.execute(f"PRAGMA query_only = {read_only}")
+        self.read_only, self.deferring = read_only, False
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -51,9 +55,14 @@ class Database:
                 self.commit()
 
     def define(self, statement: str) -> None:
-        """Create a table or index if it is missing. A reader needs no write lock for that."""
-        with self.writing() if self.deferring else nullcontext():
-            self.connection.execute(statement)
+        """Create a table or index if it is missing, unless this is a reader."""
+        if not self.read_only:
+            with self.writing() if self.deferring else nullcontext():
+                self.connection.execute(statement)
+
+    def has_table(self, name: str) -> bool:
+        listed = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"
+        return not self.read_only or bool(self.connection.execute(listed, [name]).fetchall())
 
     def commit(self) -> None:
         self.connection.commit()
@@ -62,10 +71,13 @@ class Database:
 class SQLiteStore(Store):
     """JSON documents, found through indexes where it can and by MongoDB's rules in any case."""
 
-    def __init__(self, path: str, collection_name: str = "jobs", **kwargs: Any) -> None:
+    def __init__(
+        self, path: str, collection_name: str = "jobs", read_only: bool = False, **kwargs: Any
+    ) -> None:
         if not _NAME.fullmatch(collection_name):
             raise ValueError(f"{collection_name!r} is not a valid collection name")
-        self.path = str(Path(path).expanduser().resolve())
+        self.path = path if path == IN_MEMORY else str(Path(path).expanduser().resolve())
+        self.read_only = read_only
         self.collection_name = collection_name
         self.kwargs = kwargs
         self._database: Database | None = None
@@ -79,7 +91,7 @@ class SQLiteStore(Store):
     @property
     def database(self) -> Database:
         if self._database is None:
-            self._attach(Database(self.path))
+            self._attach(Database(self.path, self.read_only))
         assert self._database is not None
         return self._database
 
@@ -176,6 +188,8 @@ class SQLiteStore(Store):
         )
 
     def _matches(self, criteria: dict) -> Iterator[tuple[int, dict]]:
+        if not self.database.has_table(self.collection_name):
+            return
         table = f'"{self.collection_name}"'
         condition, values, rest = self._narrowing(criteria)
         found = self._collection.execute(f"SELECT id FROM {table} {condition}", values)

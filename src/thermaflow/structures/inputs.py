@@ -7,6 +7,7 @@ from typing import Any
 
 from ase import Atoms
 from ase.data import atomic_numbers
+from pydantic import BaseModel
 
 from thermaflow.errors import InputError
 from thermaflow.formats.structure_checks import checked
@@ -23,17 +24,22 @@ PROBLEMS_SHOWN = 20
 
 
 def as_material(given: Any, name: str | None = None) -> Material:
-    """Accept a Material, pymatgen Structure, ASE Atoms, stored structure, file or prototype."""
+    """Accept a Material, pymatgen Structure, ASE Atoms, stored structure, document, file or
+    prototype."""
     if isinstance(given, Material):
         return given
     if isinstance(given, str) and is_prototype(given):
         formula, atoms = build_prototype(given)
-        return Material(name or formula, checked(atoms))
+        return Material(name or formula, checked(atoms), source=given)
     if isinstance(given, str | Path):
         found = read_materials(Path(given))
         if len(found) > 1:
             raise InputError(f"{given} holds {len(found)} structures, and one is needed here")
-        return Material(name or found[0].name, found[0].structure)
+        return Material(name or found[0].name, found[0].structure, source=found[0].source)
+    if isinstance(given, BaseModel) and hasattr(given, "structure"):  # ours, or atomate2's
+        if given.structure is None:
+            raise InputError(f"the job before gave no structure: {getattr(given, 'reason', None)}")
+        given = given.structure
     atoms = given if isinstance(given, Atoms) else from_object(given)
     structure = checked(with_computed_moments(atoms))
     return Material(name or Material("", structure).composition_fields()["formula"], structure)

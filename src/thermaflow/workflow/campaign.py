@@ -3,12 +3,15 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from thermaflow.engines.base import Engine
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import InputError
+from thermaflow.extensions import CAMPAIGN_KEYS
 from thermaflow.formats.yaml_files import read_yaml
 from thermaflow.material import Material, digest
 from thermaflow.physics.relaxation import Convergence
@@ -22,7 +25,6 @@ from thermaflow.workflow.anchoring import read_anchoring
 KEYS = (
     "name",
     "materials",
-    "half_heuslers",
     "engine",
     "anchoring",
     "properties",
@@ -40,8 +42,9 @@ class Campaign:
     engine: Engine
     makers: tuple[PropertyMaker, ...]  # relaxation first
     materials: tuple[Material, ...]
-    structure_search: Any = None  # how bare formulas get their structures, if there are any
+    search: Any = None  # how bare formulas get their structures, if there are any
     learning: tuple[Any, ...] = ()
+    file: str | None = None
 
     @classmethod
     def from_file(cls, path: str | Path, reader: StructureReader | None = None) -> "Campaign":
@@ -49,7 +52,8 @@ class Campaign:
         content = read_yaml(path)
         if not isinstance(content, Mapping):
             raise InputError(f"{path} is not a campaign: it needs `materials:` and `properties:`")
-        return cls.from_dict({"name": path.stem, **content}, path.parent, reader)
+        campaign = cls.from_dict({"name": path.stem, **content}, path.parent, reader)
+        return dataclasses.replace(campaign, file=str(path.resolve()))
 
     @classmethod
     def from_dict(
@@ -59,12 +63,10 @@ class Campaign:
         reader: StructureReader | None = None,
     ) -> "Campaign":
         """The keys of a campaign file. Materials may also be Structure or Atoms objects."""
-        check_keys(content, KEYS, "campaign key")
+        check_keys(content, [*KEYS, *CAMPAIGN_KEYS], "campaign key")
         reader = reader or StructureReader()
-        if "half_heuslers" in content:
-            from thermaflow.workflow.half_heuslers import with_half_heuslers
-
-            content = with_half_heuslers(dict(content), _as_list(content.get("materials") or []))
+        for key in CAMPAIGN_KEYS.keys() & content.keys():
+            content = resolve_name(CAMPAIGN_KEYS[key])(dict(content))
         for key in ("materials", "properties"):
             if not content.get(key):
                 raise InputError(f"the campaign needs `{key}`")
@@ -95,13 +97,24 @@ class Campaign:
             campaign = dataclasses.replace(campaign, learning=tuple(steps))
         return campaign
 
-    def key(self) -> str:
-        """Equal for campaigns that ask for the same work."""
-        makers = sorted((maker.kind, digest(maker.settings(), maker.only)) for maker in self.makers)
-        return digest(sorted(self.material_ids()), makers, [s.key(self) for s in self.learning])
+    @cached_property
+    def owner(self) -> str:
+        """The same after an edit, so that a run can take back what the one before asked for."""
+        return digest(self.name, self.file)
 
+    @cached_property
     def material_ids(self) -> list[str]:
         return [material.row_id(self.engine.id) for material in self.materials]
+
+    def key(self) -> str:
+        """Equal for campaigns that ask for the same work."""
+        makers = sorted((maker.kind, digest(maker.recipe(), maker.only)) for maker in self.makers)
+        return digest(sorted(self.material_ids), makers, [s.key([], None) for s in self.learning])
+
+    def upfront_makers(self) -> list[PropertyMaker]:
+        """Those for every material: all, unless a learning step chooses what to compute."""
+        choosing = [step.cheap(self.makers) for step in self.learning if step.chooses_materials]
+        return [m for m in self.makers if not choosing or any(m.kind in each for each in choosing)]
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -116,17 +129,20 @@ def _makers(properties: list[Any], settings: Any, engine: Engine) -> tuple[Prope
         raise InputError("`settings` must map each property's name to its settings")
     check_keys(settings, PROPERTIES, "property under `settings`:")
     convergence = from_mapping(Convergence, settings.get("relaxation"), "relaxation")
-    makers = {
-        name: from_mapping(
-            maker_class(name),
-            None if name == "relaxation" else settings.get(name),
-            name,
-            name=name,
-            engine=engine,
-            convergence=convergence,
-        )
-        for name in dict.fromkeys(["relaxation", *names, *settings])
-    }
-    for maker in makers.values():
-        maker.cooperate(makers)
+
+    def maker(name: str) -> PropertyMaker:
+        cls = maker_class(name)
+        # Where one property serves another, both follow the campaign's settings for it.
+        upstream = {
+            each.name: maker(kind)
+            if kind in settings and kind != "relaxation"
+            else each.default_factory()  # type: ignore[misc]
+            for each in dataclasses.fields(cls)
+            if (kind := getattr(each.default_factory, "kind", None))
+        }
+        given = None if name == "relaxation" else settings.get(name)
+        fixed = {"name": name, "engine": engine, "convergence": convergence, **upstream}
+        return from_mapping(cls, given, name, **fixed)
+
+    makers = {name: maker(name) for name in dict.fromkeys(["relaxation", *names, *settings])}
     return tuple(makers[name] for name in dict.fromkeys(["relaxation", *names]))

@@ -1,87 +1,132 @@
-"""The jobflow graph of a campaign."""
+"""The jobflow graph of a campaign. Building it may read a store, and writes nothing."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-from jobflow import Flow, Job
+from jobflow import Flow, Job, job
 
-from thermaflow.material import Material
-from thermaflow.properties.base import PropertyMaker
+from thermaflow.documents import Record
+from thermaflow.properties.outcomes import job_config
 from thermaflow.properties.plan import Plan
+from thermaflow.storage.cache import JobCache
+from thermaflow.storage.config import StoreLike, as_store
+from thermaflow.storage.parcels import Parcel
 from thermaflow.storage.results import ResultStore
+from thermaflow.storage.rows import Row, build_rows, new_request
 from thermaflow.workflow.campaign import Campaign
+from thermaflow.workflow.learning.table import gather
+from thermaflow.workflow.materials import plan_materials, wanted_makers
+
+BATCH = 250  # materials whose outputs one job gathers for the learning steps
+_DECLARED_AT_ONCE = 1000  # entries
 
 
-@dataclass(frozen=True)
-class Stages:
-    """A campaign as separate flows. Each stage starts when all of the one before have ended."""
+@dataclass
+class Graph:
+    """A campaign's missing jobs in three stages, each of which needs only those before it."""
 
-    shared: list[Job]  # what several materials need, such as isolated atoms
-    batches: list[list[Job]]
-    learning: list[Job]
+    campaign: Campaign
+    plan: Plan
+    shared: list[Job] = field(default_factory=list)  # what several materials need, such as atoms
+    batches: list[list[Job]] = field(default_factory=list)
+    learning: list[Job] = field(default_factory=list)
+    # To be filed when the jobs start: what is pending, what the cache has, and what has lapsed.
+    declarations: list[Record] = field(default_factory=list)
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [*self.shared, *(each for batch in self.batches for each in batch), *self.learning]
+
+    def declare(self, store: ResultStore) -> None:
+        """For runners whose jobs all reach this store."""
+        with store.deferred():
+            self.plan.lighten(store)
+            for declaration in self.declarations:
+                store.file(declaration)
+
+    def results(self, store: ResultStore) -> tuple[list[Row], list[Record]]:
+        """Its rows, with nothing that another campaign asked for, and its learning results."""
+        campaign, asked = self.campaign, defaultdict(set)
+        current = store.find("learning", {"owner": campaign.owner, "engine_id": campaign.engine.id})
+        by_name = {each["name"]: each for each in current}
+        learned = [by_name[step.name] for step in campaign.learning if step.name in by_name]
+        for entry in self.plan.entries.values():
+            asked[entry["material_id"]].add(entry["property"])
+        for pick in (pick for result in learned for pick in result.get("observations", ())):
+            material = campaign.materials[pick["index"]]
+            kinds = [maker.kind for maker in wanted_makers(campaign.makers, material)]
+            asked[material.row_id(campaign.engine.id)].update(kinds, ["polymorph"])
+        entries = store.among("entries", asked, "material_id") if self.jobs else None
+        entries = entries or self.plan.entries.values()  # type: ignore[assignment]
+        rows = build_rows(e for e in entries or () if e["property"] in asked[e["material_id"]])
+        return [rows[each] for each in campaign.material_ids if each in rows], learned
+
+
+def build_graph(
+    campaign: Campaign, store: ResultStore | None, retry_failed: bool, batch_size: int = BATCH
+) -> Graph:
+    plan = Plan(new_request(campaign.name, campaign.owner, retry_failed), store)
+    graph, makers, materials = Graph(campaign, plan), campaign.upfront_makers(), campaign.materials
+    gathered = []
+    for start in range(0, len(materials), batch_size) if makers else ():
+        plan_materials(plan, materials[start : start + batch_size], makers, campaign.search)
+        jobs = plan.take_jobs()
+        graph.shared += [each for each in jobs if each.uuid in plan.shared_jobs]
+        batch = [each for each in jobs if each.uuid not in plan.shared_jobs]
+        if campaign.learning and plan.outputs and len(materials) > batch_size:
+            batch.append(gather(plan.outputs))
+            gathered.append(batch[-1].output)
+            plan.outputs = []
+        graph.batches += [batch] if batch else []
+    plan.outputs += gathered
+    # Steps that choose what to compute go first, so that the others have results to learn from.
+    steps = sorted(campaign.learning, key=lambda step: not step.chooses_materials)
+    cached = [result for step in steps if (result := step.plan(campaign, plan))]
+    graph.learning = plan.take_jobs()
+    if store is not None:
+        graph.declarations = _declarations(campaign, plan, cached, store)
+    return graph
 
 
 def build_flow(
-    campaign: Campaign,
-    store: ResultStore | None = None,
-    retry_failed: bool = False,
-    dry: bool = False,
+    campaign: Campaign, store: StoreLike | None = None, retry_failed: bool = False
 ) -> Flow:
     """One flow for the whole campaign. With a store, it holds only what is missing there."""
-    plan = Plan(store, retry_failed, dry)
-    plan_materials(plan, _upfront(campaign), campaign.makers, campaign.structure_search)
-    jobs = plan.take_jobs()
-    learning = _learning_jobs(campaign, plan, after=jobs)
-    plan.announce()
-    return Flow(jobs + learning, name=campaign.name)
+    graph = build_graph(campaign, store and as_store(store, create=False), retry_failed)  # type: ignore[arg-type]
+    declaring = [declare(Parcel.of(each)) for each in graph.declarations]
+    return Flow([*declaring, *graph.jobs], name=campaign.name)
 
 
-def build_stages(
-    campaign: Campaign, store: ResultStore, retry_failed: bool, batch_size: int
-) -> Stages:
-    """The same jobs in batches of materials, which find each other's results in the store."""
-    plan = Plan(store, retry_failed)
-    materials = _upfront(campaign)
-    for material in (each for each in materials if each.structure):
-        for maker in wanted_makers(campaign.makers, material):
-            for step in maker.upstream(material).values():
-                if step.material is not material:
-                    plan.add(*step)
-    shared = plan.take_jobs()
-    batches = []
-    for start in range(0, len(materials), batch_size):
-        batch = materials[start : start + batch_size]
-        plan_materials(plan, batch, campaign.makers, campaign.structure_search)
-        batches.append(plan.take_jobs())
-    learning = _learning_jobs(campaign, plan, after=[])
-    plan.announce()
-    return Stages(shared, [batch for batch in batches if batch], learning)
+@job(config=job_config())
+def declare(declaration: Parcel) -> Record:
+    output = declaration.open(None)
+    return JobCache().file(output, output["filing"])
 
 
-def plan_materials(
-    plan: Plan, materials: Iterable[Material], makers: Sequence[PropertyMaker], search: Any
-) -> None:
-    for material in materials:
-        wanted = wanted_makers(makers, material)
-        if material.structure is None:
-            search.plan(plan, material, wanted)
-        else:
-            plan.add_all(wanted, material)
-
-
-def wanted_makers(makers: Sequence[PropertyMaker], material: Material) -> list[PropertyMaker]:
-    return [maker for maker in makers if not maker.only or material.name in maker.only]
-
-
-def _upfront(campaign: Campaign) -> Sequence[Material]:
-    """None, if a learning step chooses which materials to compute."""
-    return () if any(step.chooses_materials for step in campaign.learning) else campaign.materials
-
-
-def _learning_jobs(campaign: Campaign, plan: Plan, after: list[Job]) -> list[Job]:
-    jobs: list[Job] = []
-    # Steps that choose what to compute go first, so that the others have results to learn from.
-    for step in sorted(campaign.learning, key=lambda step: not step.chooses_materials):
-        jobs += step.jobs(campaign, plan, [each.output for each in after + jobs])
-    return jobs
+def _declarations(
+    campaign: Campaign, plan: Plan, cached: list[Record], store: ResultStore
+) -> list[Record]:
+    changed = list({each["entry_id"]: each for each in plan.changed}.values())
+    declarations: list[Record] = [
+        {"filing": {"entries": changed[start : start + _DECLARED_AT_ONCE]}}
+        for start in range(0, len(changed), _DECLARED_AT_ONCE)
+    ]
+    for result in cached:
+        shown = store.get("learning", result["key"]) or {}
+        if (shown.get("owner"), shown.get("completed_at")) != (
+            campaign.owner,
+            result["completed_at"],
+        ):
+            declarations.append(result | {"filing": {"learning": plan.request}})
+    earlier = {
+        "owner": campaign.owner,
+        "before": plan.request["at"],
+        "engine_id": campaign.engine.id,
+        "keep": [result["key"] for result in cached],
+        "names": [],
+    }
+    pending, steps = store.lapsed(**earlier | {"names": [each.name for each in campaign.materials]})
+    if pending or steps:
+        earlier["names"] = sorted({each["header"].get("name", "") for each in pending})
+        declarations.append({"filing": {"lapse": earlier}})
+    return declarations

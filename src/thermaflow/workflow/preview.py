@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from jobflow import Flow, Job
+from jobflow import Job
 
 from thermaflow.engines.base import Engine
 from thermaflow.material import Material, to_atoms
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.properties.base import PropertyMaker
-from thermaflow.workflow.campaign import Campaign
-from thermaflow.workflow.graph import wanted_makers
+from thermaflow.workflow.graph import Graph
+from thermaflow.workflow.materials import wanted_makers
 
 START_SECONDS = 2.0
 JOB_SECONDS = 0.01
@@ -53,11 +53,11 @@ WORK: dict[str, Callable[[Size], Work]] = {
 }
 
 
-def preview(campaign: Campaign, flow: Flow, cores: int) -> dict[str, Any]:
+def preview(graph: Graph, cores: int) -> dict[str, Any]:
     """The graph with its jobs grouped by kind, and an estimate that is good to a factor of 3."""
-    jobs: Sequence[Job] = flow.jobs
+    campaign, jobs = graph.campaign, graph.jobs
     seconds_per_call = _call_timer(campaign.engine, campaign.materials)
-    kinds = {job.uuid: _kind(job) for job in jobs}
+    kinds = {job.uuid: graph.plan.kinds.get(job.uuid) or job.function.__name__ for job in jobs}
     seconds: dict[str, float] = defaultdict(float)
     parents: dict[str, set[str]] = defaultdict(set)
     sizes: dict[str, Size] = {}
@@ -80,10 +80,12 @@ def preview(campaign: Campaign, flow: Flow, cores: int) -> dict[str, Any]:
         kind = kinds[job.uuid]
         parents[kind].update(kinds[parent] for parent in job.input_uuids)
         materials = [each for each in job.function_args if isinstance(each, Material)]
-        if isinstance(job.maker, PropertyMaker):
+        if kind in ("recall", "gather"):
+            seconds[kind] += JOB_SECONDS
+        elif isinstance(job.maker, PropertyMaker):
             seconds[kind] += cost(kind, materials[0])
         elif materials:  # the properties of a formula, planned once its structure is found
-            makers = next(each for each in job.function_args if isinstance(each, list))
+            makers = [each for each in job.function_args if isinstance(each, PropertyMaker)]
             seconds[kind] += all_properties(materials[0], makers)
         else:
             seconds[kind] += LEARNING_SECONDS
@@ -113,10 +115,6 @@ def _sample(jobs: Sequence[Job], kinds: Mapping[str, str]) -> Iterator[Job]:
         groups[kinds[job.uuid]].append(job)
     for group in groups.values():  # kinds of equal count get the same materials, whose size is kept
         yield from random.Random(0).sample(group, min(len(group), SAMPLE))
-
-
-def _kind(job: Job) -> str:
-    return job.maker.kind if isinstance(job.maker, PropertyMaker) else job.function.__name__
 
 
 def _call_timer(engine: Engine, materials: Sequence[Material]) -> Callable[[int], float]:

@@ -13,12 +13,11 @@ if TYPE_CHECKING:
     from thermaflow.workflow.campaign import Campaign
     from thermaflow.workflow.learning.step import LearningStep
 
-# Import paths, so that the shipped models of this package load without jobflow.
 METHODS = {
-    "regression": "thermaflow.workflow.learning.regression:RegressionStep",
-    "kriging": "thermaflow.workflow.learning.kriging_loop:KrigingStep",
+    "regression": "thermaflow.workflow.learning.fit:RegressionStep",
+    "kriging": "thermaflow.workflow.learning.search:KrigingStep",
     "forests": "thermaflow.workflow.learning.forest_committee:CommitteeStep",
-    "discovery": "thermaflow.workflow.learning.discovery_loop:DiscoveryStep",
+    "discovery": "thermaflow.workflow.learning.discovery:DiscoveryStep",
 }
 
 

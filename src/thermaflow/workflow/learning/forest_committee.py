@@ -1,4 +1,4 @@
-"""The half-Heusler paper's models as a job: ten forests, and what active sampling would add."""
+"""The fit step with a committee of forests (Tranås et al.), and what active sampling would add."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from thermaflow.documents import Record
 from thermaflow.errors import InputError
 from thermaflow.learning.active_sampling import Coverage, component_map
 from thermaflow.learning.base import terms
@@ -18,8 +19,7 @@ from thermaflow.learning.models import make_model
 from thermaflow.learning.study import MIN_ROWS, require_labels
 from thermaflow.learning.summaries import MOST_LINES, Summary, left_out_summary, table
 from thermaflow.workflow.campaign import Campaign
-from thermaflow.workflow.learning.regression import RegressionStep
-from thermaflow.workflow.learning.step import Document
+from thermaflow.workflow.learning.fit import RegressionStep
 
 # With few labels, the training sets take this share of them, so that the models still differ.
 LARGEST_SHARE = 0.8
@@ -51,7 +51,7 @@ class CommitteeStep(RegressionStep):
             ForestSearch().size(step.training_size, len(expand_predictors(step.predictors)))
         return step
 
-    def study(self, data: Dataset, names: Mapping[str, str]) -> Document:
+    def study(self, data: Dataset, names: Mapping[str, str]) -> Record:
         require_labels(data, MIN_ROWS)
         pool = data.labelled
         if data.y[pool].min() <= 0:
@@ -90,7 +90,7 @@ class CommitteeStep(RegressionStep):
             "left_out": data.left_out,
         }
 
-    def summary(self, study: Document) -> Summary:
+    def summary(self, study: Record) -> Summary:
         often = sorted(study["selection_frequencies"], key=lambda each: -each["frequency"])
         summary: Summary = [
             f"{self.target}: {len(study['forests'])} forests, each on {study['training_size']} of "
