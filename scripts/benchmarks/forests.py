@@ -19,7 +19,7 @@ from sklearn.metrics import make_scorer
 from threadpoolctl import threadpool_limits
 
 from thermaflow.learning.forests.selection import ForestSearch, members
-from thermaflow.workflow.learning.half_heusler_model import paper_dataset, published_rows
+from thermaflow.studies.half_heusler.predictor import paper_dataset, published_rows
 
 ROWS, FEW = 40, 5
 SEARCH = ForestSearch()

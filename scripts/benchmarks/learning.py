@@ -26,7 +26,7 @@ from thermaflow.learning.base import rms
 from thermaflow.learning.models import make_model
 from thermaflow.learning.svr import GRID
 from thermaflow.learning.validation import random_splits
-from thermaflow.workflow.learning.melting_model import melting_dataset
+from thermaflow.studies.melting.predictor import melting_dataset
 
 SEARCH = {"cv": KFold(10, shuffle=True, random_state=0), "scoring": "neg_mean_squared_error"}
 

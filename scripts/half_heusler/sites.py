@@ -5,8 +5,7 @@ from tempfile import TemporaryDirectory
 from family import published
 
 from thermaflow import api
-from thermaflow.learning.half_heusler.candidates import sites_of
-from thermaflow.workflow.half_heuslers import site_name
+from thermaflow.studies.half_heusler.sites import site_name, sites_of
 
 
 def main() -> None:

@@ -15,18 +15,18 @@ import pandas as pd
 from ase.geometry.dimensionality import analyze_dimensionality
 
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
-from thermaflow.formats.shipped import MELTING_CRYSTALS, MELTING_DESCRIPTORS
 from thermaflow.material import to_atoms
 from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
 from thermaflow.structures.library import SYMMETRY_TOLERANCE, decorated, reduced_counts
 from thermaflow.structures.screening import screen
+from thermaflow.studies.melting import CRYSTALS, DESCRIPTOR_TABLE
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "melting" / "pbe_elastic.csv"
 CLOSE = 0.030  # eV per atom
 
 
 def compare_moduli(crystals: list[dict], reference: Path) -> None:
-    ours = pd.read_csv(MELTING_DESCRIPTORS)
+    ours = pd.read_csv(DESCRIPTOR_TABLE)
     both = ours.merge(pd.read_csv(reference), left_on="polymorph", right_on="mp_id")
     cells = {each["polymorph"]: to_atoms(each["structure"]) for each in crystals}
     kinds = [analyze_dimensionality(cells[name])[0].dimtype for name in both["polymorph"]]
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--formulas", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    crystals = json.loads(MELTING_CRYSTALS.read_text("utf-8"))["crystals"]
+    crystals = json.loads(CRYSTALS.read_text("utf-8"))["crystals"]
     compare_moduli(crystals, args.reference)
     measure_search(crystals, args.formulas, args.seed)
 

@@ -15,7 +15,6 @@ from dftd3.interface import DispersionModel, RationalDampingParam
 
 from thermaflow.engines.potential import PotentialEngine
 from thermaflow.errors import CalculationError
-from thermaflow.formats.shipped import MELTING_CRYSTALS
 from thermaflow.learning.dataset import Sample, build_dataset
 from thermaflow.learning.models import make_model
 from thermaflow.learning.validation import random_splits, validate
@@ -25,7 +24,8 @@ from thermaflow.properties.base import Context
 from thermaflow.properties.bulk_modulus import BulkModulusMaker
 from thermaflow.properties.relaxation import RelaxationMaker
 from thermaflow.records import Evaluation
-from thermaflow.workflow.learning.melting_model import TARGET, melting_dataset
+from thermaflow.studies.melting import CRYSTALS
+from thermaflow.studies.melting.predictor import TARGET, melting_dataset
 
 PBE = RationalDampingParam(method="pbe", atm=False)
 # The cutoff of the coordination numbers is sharp, which limits how far forces converge.
@@ -64,7 +64,7 @@ def recomputed(sample: Sample, structure: dict) -> Sample:
 
 
 def main() -> None:
-    crystals = json.loads(MELTING_CRYSTALS.read_text("utf-8"))["crystals"]
+    crystals = json.loads(CRYSTALS.read_text("utf-8"))["crystals"]
     tables: dict[str, list[Sample]] = {"none": [], "D3(BJ)": []}
     for sample, crystal in zip(melting_dataset("full").samples, crystals, strict=True):
         try:

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from thermaflow import api
-from thermaflow.formats.shipped import LABEL_TABLES, MELTING_CRYSTALS, MELTING_DESCRIPTORS
 from thermaflow.formats.training_tables import read_labels
-from thermaflow.workflow.learning.melting_model import DESCRIPTORS, ENGINE
+from thermaflow.studies.melting import CRYSTALS, DESCRIPTOR_TABLE, PUBLISHED_TABLE
+from thermaflow.studies.melting.predictor import DESCRIPTORS, ENGINE
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "melting" / "structures"
 PROPERTIES = ["bulk_modulus", "clamped_modulus", "cohesive_energy"]
@@ -42,7 +42,7 @@ def main() -> None:
             raise SystemExit("\n".join(failed))
         return {row["name"]: row for row in rows}
 
-    formulas = [name for name, _ in read_labels(LABEL_TABLES["seko2014"], "melting_temperature")]
+    formulas = [name for name, _ in read_labels(PUBLISHED_TABLE, "melting_temperature")]
     found = compute(formulas, structure_search={"folder": str(args.structures)})
     rows = [found[formula] for formula in formulas]
     write_crystals(rows, SOURCE.format(engine=label(rows[0])))
@@ -66,11 +66,11 @@ def write_crystals(rows: list[dict], source: str) -> None:
         crystal = {"name": row["name"], "polymorph": polymorph(row), "structure": structure}
         lines.append(json.dumps(crystal, separators=(",", ":")))
     body = ",\n".join(lines)
-    MELTING_CRYSTALS.write_text(f'{{"source": "{source}",\n"crystals": [\n{body}\n]}}\n', "utf-8")
+    CRYSTALS.write_text(f'{{"source": "{source}",\n"crystals": [\n{body}\n]}}\n', "utf-8")
 
 
 def write_descriptors(rows: list[dict]) -> None:
-    with MELTING_DESCRIPTORS.open("w", encoding="utf-8", newline="") as file:
+    with DESCRIPTOR_TABLE.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["formula", *DESCRIPTORS, "space_group", "polymorph", "engine"])
         for row in rows:

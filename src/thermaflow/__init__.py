@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from thermaflow import studies as studies  # registers them, in every process
+
 # Imported on first use, so that commands start quickly.
 _EXPORTS = {
     "run": "api",

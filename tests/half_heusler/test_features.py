@@ -10,18 +10,18 @@ from sklearn.preprocessing import scale
 from thermaflow.errors import InputError
 from thermaflow.learning.active_sampling import Components, Coverage
 from thermaflow.learning.dataset import Sample, build_dataset
-from thermaflow.learning.half_heusler.allen import ALLEN
-from thermaflow.learning.half_heusler.candidates import (
+from thermaflow.structures.prototypes import build_prototype
+from thermaflow.studies.half_heusler.allen import ALLEN
+from thermaflow.studies.half_heusler.campaign import Candidates
+from thermaflow.studies.half_heusler.features import tabulated_features
+from thermaflow.studies.half_heusler.sites import (
     arrangements,
     canonical,
     sites_in,
     sites_of,
     valence_electrons,
 )
-from thermaflow.learning.half_heusler.features import tabulated_features
-from thermaflow.structures.prototypes import build_prototype
 from thermaflow.workflow.campaign import Campaign
-from thermaflow.workflow.half_heuslers import Candidates
 
 three_elements = st.lists(st.sampled_from(sorted(ALLEN)), min_size=3, max_size=3, unique=True)
 

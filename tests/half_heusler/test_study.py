@@ -8,14 +8,14 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from thermaflow.cli.main import main
-from thermaflow.learning.half_heusler.best import SiteModel
-from thermaflow.learning.half_heusler.protocol import Split
 from thermaflow.structures.prototypes import build_prototype
-from thermaflow.workflow.learning.half_heusler_model import (
+from thermaflow.studies.half_heusler.predictor import (
     best_features,
     paper_dataset,
     published_rows,
 )
+from thermaflow.studies.half_heusler.protocol import Split
+from thermaflow.studies.half_heusler.site_model import SiteModel
 
 
 @pytest.fixture(scope="module")

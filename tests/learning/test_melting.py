@@ -9,10 +9,10 @@ from thermaflow.cli.main import main
 from thermaflow.learning.formulas import composition_key
 from thermaflow.learning.kriging import Kriging
 from thermaflow.learning.models import make_model
-from thermaflow.learning.predictors import FULL, elemental_predictors
 from thermaflow.learning.validation import random_splits, validate
-from thermaflow.workflow.learning import melting_study
-from thermaflow.workflow.learning.melting_model import MeltingModel, melting_dataset, training_row
+from thermaflow.studies.melting import study as melting_study
+from thermaflow.studies.melting.features import FULL, elemental_predictors
+from thermaflow.studies.melting.predictor import MeltingModel, melting_dataset, training_row
 
 
 def test_the_predictors_follow_the_papers_table_3():
@@ -110,13 +110,22 @@ def test_a_failed_row_gets_no_prediction_and_a_higher_level_a_wider_interval():
     assert widths[1] > 2 * widths[0]
 
 
-def test_suggest_makes_the_simulations_first_pick_by_default(tmp_path, capsys):
+def test_suggest_makes_the_simulations_first_pick_with_the_rules_only_if_asked(tmp_path, capsys):
     data = melting_dataset("melting_rules")
     order = Kriging().replay(data.X, data.y, seed=1)
     table = pd.DataFrame([{"formula": each.name, **each.values} for each in data.samples])
     table.loc[order[:12], "Melting point (K)"] = data.y[order[:12]]
     table.to_csv(tmp_path / "lab.csv", index=False)
-    assert main(["suggest", str(tmp_path / "lab.csv"), "--target", "melting point", "--json"]) == 0
-    printed = capsys.readouterr()
-    assert json.loads(printed.out)["suggestions"][0]["name"] == data.samples[order[12]].name
-    assert "melting_rules" in printed.err
+
+    def suggestions(target, *options):
+        assert (
+            main(["suggest", str(tmp_path / "lab.csv"), "--target", target, *options, "--json"])
+            == 0
+        )
+        return json.loads(capsys.readouterr().out)["suggestions"]
+
+    by_rules = suggestions("melting point", "--predictors", "melting_rules")
+    assert by_rules[0]["name"] == data.samples[order[12]].name
+    by_default = suggestions("melting point")
+    table.rename(columns={"Melting point (K)": "y"}).to_csv(tmp_path / "lab.csv", index=False)
+    assert by_default == suggestions("y") != by_rules

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from thermaflow.cli.output import note, print_json, progress_bar
 from thermaflow.cli.tables import print_learning
 from thermaflow.learning.models import MODELS
-from thermaflow.learning.summaries import study_summary
+from thermaflow.learning.summaries import left_out_summary, study_summary
 
 if TYPE_CHECKING:
     from thermaflow.formats.training_tables import TableDataset
@@ -27,15 +27,18 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_table_argument(
-    args: argparse.Namespace, model: str = "best", search: bool = False
-) -> TableDataset:
+def read_table_argument(args: argparse.Namespace, model: str = "best") -> TableDataset:
     from thermaflow.formats.training_tables import read_dataset
 
-    table = read_dataset(args.table, args.target, args.predictors, model, search)
+    table = read_dataset(args.table, args.target, args.predictors, model)
     for message in table.notes:
         note(f"Note: {message}.")
     return table
+
+
+def print_left_out(left_out: list[dict[str, str]]) -> None:
+    if left_out:
+        print_learning([{"summary": left_out_summary(left_out)[1:]}])
 
 
 def add_report_option(parser: argparse.ArgumentParser) -> None:

@@ -6,11 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from thermaflow.cli.learn import add_table_arguments, read_table_argument
+from thermaflow.cli.learn import add_table_arguments, print_left_out, read_table_argument
 from thermaflow.cli.output import note, print_json, print_table, progress_bar
-from thermaflow.cli.tables import print_learning
 from thermaflow.errors import InputError
-from thermaflow.learning.summaries import left_out_summary
 
 SUBSETS_SHOWN = 10
 
@@ -71,5 +69,5 @@ def run(args: argparse.Namespace) -> int:
         lines = ([each["spearman"], ", ".join(each["predictors"])] for each in best)
         print_table(["Spearman", "predictors"], lines)
         print("\nThe best of many scores is optimistic; `learn --model forest` gives a fair one.")
-        print_learning([{"summary": left_out_summary(data.left_out)[1:]}] * bool(data.left_out))
+        print_left_out(data.left_out)
     return 0

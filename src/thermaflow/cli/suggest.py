@@ -2,11 +2,9 @@
 
 import argparse
 
-from thermaflow.cli.learn import add_table_arguments, read_table_argument
+from thermaflow.cli.learn import add_table_arguments, print_left_out, read_table_argument
 from thermaflow.cli.output import print_json, print_table
-from thermaflow.cli.tables import print_learning
 from thermaflow.errors import InputError
-from thermaflow.learning.summaries import left_out_summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from thermaflow.learning.study import require_labels
 
     kriging = Kriging(args.goal, args.acquisition, args.batch)
-    data = read_table_argument(args, search=True).data
+    data = read_table_argument(args).data
     require_labels(data, MIN_FIT_ROWS)
     if len(data.labelled) == len(data.y):
         raise InputError(f"no row to suggest: add candidates, with {args.target} left empty")
@@ -48,6 +46,5 @@ def run(args: argparse.Namespace) -> int:
     print(f"Best of {len(data.labelled)} measured: {best.name}, {best.label:g}. Measure next:\n")
     headers = ["name", "predicted", "±1σ", "chance of a new best"]
     print_table(headers, (list(each.values()) for each in suggestions))
-    if data.left_out:
-        print_learning([{"summary": left_out_summary(data.left_out)[1:]}])
+    print_left_out(data.left_out)
     return 0

@@ -15,6 +15,7 @@ from pathlib import Path
 import charset_normalizer
 
 from thermaflow.errors import InputError
+from thermaflow.extensions import TEMPERATURE_WORDS
 from thermaflow.learning.formulas import atomic_fractions
 
 MAX_BYTES = 200_000_000  # for a workbook, once unpacked
@@ -35,7 +36,7 @@ _UNIT = re.compile(
     r"(?P<name>.+?)\s*(?:[(\[](?P<bracketed>[^()\[\]]*(?:\([^()]*\))?)[)\]]"
     r"|(?:[_/, ]|\bin )\s*(?P<bare>k|(?:°|deg_? ?)?[cf]|kelvin|celsius|fahrenheit|gpa|ev))"
 )
-_TEMPERATURE = re.compile(r"temp|melt|point|^(t_?[a-z]?|m\.?p\.?)$")
+_TEMPERATURE = re.compile("|".join([*TEMPERATURE_WORDS, r"temp|point|^(t_?[a-z]?|m\.?p\.?)$"]))
 # °C as other code pages save it and Windows-1252 shows it: GBK, Mac Roman, Big5, EUC-KR and DOS.
 _DEGREES = re.compile(r"[º˚]|(¡ã|¡|ø)(?=[CF]\b)|(?P<celsius>¡æ|¢J|¡É|°[СÑ])")
 _UNIT_LABELS = ("unit", "units", "# unit", "# units")
@@ -44,7 +45,7 @@ _TO_KELVIN = {"c": (1.0, 273.15), "f": (5 / 9, 459.67 * 5 / 9)}
 
 @dataclass(frozen=True)
 class Heading:
-    """A column's title, taken apart: `Melting temperature (°C)` is melting_temperature in °c."""
+    """A column's title, taken apart: `Debye temperature (°C)` is debye_temperature in °c."""
 
     text: str
     name: str

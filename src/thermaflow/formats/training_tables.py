@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from thermaflow.errors import InputError
+from thermaflow.extensions import LABEL_TABLES
 from thermaflow.formats.tables import Table, read_table
 from thermaflow.learning.dataset import (
-    PREDICTOR_SETS,
     Dataset,
     Sample,
     build_dataset,
     default_predictors,
     expand_predictors,
-    known_rules,
     source_columns,
 )
 from thermaflow.learning.formula_text import plain_formula
 from thermaflow.learning.formulas import atomic_fractions
 from thermaflow.learning.leakage import is_named_after, is_transform
+from thermaflow.learning.predictors import named_predictors
 
 FORMULA_COLUMNS = ("formula", "chemical_formula", "formula_pretty", "pretty_formula")
 # These hold formulas if their cells read as such, and otherwise only name the rows.
@@ -35,11 +35,7 @@ class TableDataset:
 
 
 def read_dataset(
-    path: Path,
-    target: str,
-    predictors: Sequence[str] | None = None,
-    model: str = "best",
-    search: bool = False,
+    path: Path, target: str, predictors: Sequence[str] | None = None, model: str = "best"
 ) -> TableDataset:
     """By default, predict from every other numeric column and from the formulas, if any."""
     table = read_table(path, target)
@@ -49,15 +45,10 @@ def read_dataset(
     notes: list[str] = []
     names, formulas = _names_and_formulas(table, notes)
     labels = table.numbers(target_column)
-    count = sum(label is not None for label in labels)
-    if predictors is None and search:
-        name = table.headings[target_column].name
-        if predictors := known_rules(name, lambda column: table.find(column) is not None, count):
-            notes.append(f"the predictors are {predictors[0]}; --predictors chooses others")
-    chosen_by_user = predictors is not None
     if predictors is None:
         columns = _numeric_columns(table, target_column, notes)
         _drop_transforms(table, target_column, columns, any(formulas), notes)
+        count = sum(label is not None for label in labels)
         predictors = default_predictors(list(columns), formulas, model, count)
     else:
         wanted = expand_predictors(predictors)
@@ -68,16 +59,20 @@ def read_dataset(
         columns = {name: table.require(name) for name in (*given, *sources) if name != "formula"}
         if target_column in columns.values():
             raise InputError(f"{target} is the target, so the predictors cannot use it")
-    if chosen_by_user:
         notes += [_suspicion(name) for name in _transforms(table, target_column, columns)]
     values = {name: table.numbers(column) for name, column in columns.items()}
     samples = [
-        Sample(names[i], formulas[i], {name: each[i] for name, each in values.items()}, label)
+        Sample(names[i], formulas[i], {name: cells[i] for name, cells in values.items()}, label)
         for i, label in enumerate(labels)
     ]
     headings = [table.headings[column] for column in (target_column, *columns.values())]
     notes += [f"{heading.text} was converted to K" for heading in headings if heading.to_kelvin]
     return TableDataset(build_dataset(samples, target, predictors), notes)
+
+
+def labels_path(name_or_path: str, folder: Path) -> Path:
+    """The shipped table of this name, or else the user's file, relative to `folder`."""
+    return LABEL_TABLES.get(name_or_path) or folder / Path(name_or_path).expanduser()
 
 
 def read_labels(path: Path, column: str) -> list[tuple[str, float]]:
@@ -91,15 +86,15 @@ def read_labels(path: Path, column: str) -> list[tuple[str, float]]:
 
 
 def _names_and_formulas(table: Table, notes: list[str]) -> tuple[list[str], list[str | None]]:
-    found = {
+    titled = {
         name: table.texts(column)
         for name in (*NAME_COLUMNS, *FORMULA_COLUMNS)
         if (column := table.find(name)) is not None
     }
     blank = [""] * len(table.lines)
-    texts = next((found[name] for name in FORMULA_COLUMNS if name in found), None)
+    texts = next((titled[name] for name in FORMULA_COLUMNS if name in titled), None)
     if texts is None:
-        general = (found[name] for name in NAME_COLUMNS[:4] if name in found)
+        general = (titled[name] for name in NAME_COLUMNS[:4] if name in titled)
         texts = next((each for each in general if _mostly_formulas(each)), blank)
     for line, text in zip(table.lines, texts, strict=True):
         try:
@@ -107,7 +102,7 @@ def _names_and_formulas(table: Table, notes: list[str]) -> tuple[list[str], list
                 atomic_fractions(text)
         except InputError as error:
             raise InputError(f"{table.path.name}, line {line}: {error}") from None
-    given = found.get("name") or (texts if any(texts) else next(iter(found.values()), blank))
+    given = titled.get("name") or (texts if any(texts) else next(iter(titled.values()), blank))
     names = [name or f"line {line}" for name, line in zip(given, table.lines, strict=True)]
     formulas = [plain_formula(text) if text else None for text in texts]
     changed = {t: f for t, f in zip(texts, formulas, strict=True) if f and f != t.replace(" ", "")}
@@ -143,7 +138,7 @@ def _numeric_columns(table: Table, target: int, notes: list[str]) -> dict[str, i
             problem = _gaps([value is not None for value in table.numbers(column)], labelled)
         if problem:
             notes.append(f"the column {heading.text} is not used: {problem}")
-        elif heading.text in columns or heading.text in PREDICTOR_SETS:
+        elif heading.text in columns or heading.text in named_predictors().sets:
             raise InputError(f"{table.path.name}: the name {heading.text!r} is taken; rename it")
         else:
             columns[heading.text] = column
@@ -152,12 +147,12 @@ def _numeric_columns(table: Table, target: int, notes: list[str]) -> dict[str, i
 
 def _transforms(table: Table, target: int, columns: dict[str, int]) -> dict[str, bool]:
     """The columns that follow from the target, and whether each is known where that is not."""
-    labels, found = np.array(table.numbers(target), dtype=float), {}
+    labels, transforms = np.array(table.numbers(target), dtype=float), {}
     for name, column in columns.items():
         values = np.array(table.numbers(column), dtype=float)
         if is_transform(table.headings[column].text, values, table.headings[target].name, labels):
-            found[name] = bool(np.isfinite(values[np.isnan(labels)]).any())
-    return found
+            transforms[name] = bool(np.isfinite(values[np.isnan(labels)]).any())
+    return transforms
 
 
 def _drop_transforms(

@@ -1,7 +1,7 @@
 """What the estimators share: input checks, scaling, folds and intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,14 @@ MIN_FIT_ROWS = 3
 def held_out_folds(rows: int) -> list[np.ndarray]:
     """Row numbers of ten shuffled folds; one row each when there are fewer than ten."""
     return np.array_split(np.random.default_rng(0).permutation(rows), min(FOLDS, rows))
+
+
+def cross_validation(
+    Z: np.ndarray, y: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each fold's row numbers, with the predictors and labels of all the other rows."""
+    for fold in held_out_folds(len(y)):
+        yield fold, np.delete(Z, fold, axis=0), np.delete(y, fold)
 
 
 def subsample(rows: int, limit: int) -> np.ndarray:
@@ -61,6 +69,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     Subclasses see standardised predictors. Their `_fit` sets `cv_residuals_`: for each
     training row, the label minus its prediction from the other folds (NaN if not worked out).
+    One that fits a transform of the target gives `_predict` on that scale, and has `_restore`.
     """
 
     cv_residuals_: np.ndarray
@@ -75,13 +84,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        return self._predict(self._standardised(X))
+        return self._restore(self._predict(self._standardised(X)))
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold a new measurement with probability `level`."""
-        half_width = conformal_quantile(self._known_residuals(), level)
-        prediction = self.predict(X)
-        return prediction - half_width, prediction + half_width
+        Z = self._standardised(X)
+        centre, half_width = self._predict(Z), self._half_width(Z, level)
+        return self._restore(centre - half_width), self._restore(centre + half_width)
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         """What the fit found, as plain values, given the predictors' names."""
@@ -99,6 +108,12 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _standardised(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return (validate_data(self, X, dtype=float, reset=False) - self.centre_) / self.scale_
+
+    def _half_width(self, Z: np.ndarray, level: float) -> np.ndarray | float:
+        return conformal_quantile(self._known_residuals(), level)
+
+    def _restore(self, values: np.ndarray) -> np.ndarray:
+        return values
 
     def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
         raise NotImplementedError

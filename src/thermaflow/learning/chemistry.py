@@ -1,15 +1,29 @@
 """Predictors from a formula with any number of elements.
 
-The paper's sums and products forget which element is the anion and how much of it there is,
-so Na2O and NaO2 look the same. These keep both.
+Sums and products of element properties forget which element is the anion and how much of it
+there is, so Na2O and NaO2 look the same. These keep both.
 """
 
 import math
 from functools import cache
 
-from thermaflow.learning.formulas import atomic_fractions
-from thermaflow.learning.predictors import element_properties
+from ase.data import covalent_radii
+from pymatgen.core import Element
 
+from thermaflow.errors import InputError
+from thermaflow.learning.formulas import atomic_fractions
+
+ELEMENT_PROPERTIES = (
+    "atomic_number",
+    "mass",
+    "valence",
+    "group",
+    "period",
+    "vdw_radius",
+    "covalent_radius",
+    "electronegativity",
+    "ionization_energy",
+)
 BY_ROLE = ("valence", "period", "covalent_radius", "electronegativity", "ionization_energy")
 AVERAGED = ("valence", "period", "covalent_radius", "electronegativity", "log_mass")
 COMPOSITION = (
@@ -23,14 +37,31 @@ COMPOSITION = (
 
 
 @cache
-def _properties(symbol: str) -> dict[str, float]:
-    properties = element_properties(symbol)
+def element_properties(symbol: str) -> dict[str, float]:
+    """Masses in amu, radii in Å (Cordero's covalent ones), Pauling's scale, energies in eV."""
+    element = Element(symbol)
+    values = (
+        element.Z,
+        element.atomic_mass,
+        element.group - 10 if element.group > 10 else element.group,
+        element.group,
+        element.row,
+        element.van_der_waals_radius,
+        covalent_radii[element.Z],
+        element.X,
+        element.ionization_energy,
+    )
+    properties = {}
+    for name, value in zip(ELEMENT_PROPERTIES, values, strict=True):
+        if value is None or math.isnan(value):
+            raise InputError(f"{symbol} has no tabulated {name.replace('_', ' ')}")
+        properties[name] = float(value)
     return properties | {"log_mass": math.log(properties["mass"])}
 
 
 def composition_predictors(formula: str) -> dict[str, float]:
     """The anion is the most electronegative element; the cation is the average of the others."""
-    parts = [(_properties(symbol), share) for symbol, share in atomic_fractions(formula)]
+    parts = [(element_properties(symbol), share) for symbol, share in atomic_fractions(formula)]
     parts.sort(key=lambda part: (part[0]["electronegativity"], part[0]["group"]))
     cations, (anion, anion_share) = parts[:-1] or parts, parts[-1]
 

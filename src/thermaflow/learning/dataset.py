@@ -1,45 +1,17 @@
 """From named rows to the arrays that a model takes, with a reason for each row left out."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from thermaflow.errors import InputError
-from thermaflow.learning.chemistry import COMPOSITION, composition_predictors
-from thermaflow.learning.derived import DERIVED
+from thermaflow.extensions import DEFAULT_FORMULA_SETS
 from thermaflow.learning.formulas import atomic_fractions, composition_key
-from thermaflow.learning.half_heusler.features import TABULATED, TIER_0, TIER_1, tabulated_features
-from thermaflow.learning.predictors import CLAMPED, COMPUTED, ELEMENTAL, FULL, elemental_predictors
+from thermaflow.learning.predictors import named_predictors
 
-# Names that stand for several predictors.
-PREDICTOR_SETS = {
-    "computed": COMPUTED,
-    "elemental": ELEMENTAL,
-    "full": FULL,
-    "clamped": CLAMPED,
-    "composition": COMPOSITION,
-    "melting": (
-        "log_volume",
-        "nearest_neighbor_distance",
-        "cohesive_energy",
-        "log_bulk_modulus",
-        "root_elastic_energy",
-        "formation_energy",
-        *COMPOSITION,
-    ),
-    # The classical rules of Guinea and of Lindemann.
-    "melting_rules": ("cohesive_energy", "elastic_energy"),
-    "tier0": TIER_0,
-    "tier1": TIER_1,
-}
-FROM_FORMULA: dict[tuple[str, ...], Callable[[str], dict[str, float]]] = {
-    ELEMENTAL: elemental_predictors,
-    COMPOSITION: composition_predictors,
-    TABULATED: tabulated_features,
-}
-# The paper's models need about this many labels before 19 more predictors do them any good.
+# Models but `best` need about this many labels before 19 more predictors do them any good.
 ROWS_FOR_FORMULA_PREDICTORS = 60
 
 
@@ -77,17 +49,19 @@ class Dataset:
 
 def expand_predictors(names: Iterable[str]) -> tuple[str, ...]:
     """Replace each set's name by its members, and drop repeats."""
-    return tuple(dict.fromkeys(each for n in names for each in PREDICTOR_SETS.get(n, (n,))))
+    sets = named_predictors().sets
+    return tuple(dict.fromkeys(member for name in names for member in sets.get(name, (name,))))
 
 
 def source_columns(names: Iterable[str]) -> list[str]:
     """The columns that these predictors or sets are worked out from; one may be `formula`."""
+    named = named_predictors()
     sources: list[str] = []
     for name in expand_predictors(names):
-        if any(name in provided for provided in FROM_FORMULA):
+        if name in named.from_formula:
             sources.append("formula")
         else:
-            sources += DERIVED[name][1] if name in DERIVED else [name]
+            sources += named.derived[name][1] if name in named.derived else [name]
     return list(dict.fromkeys(sources))
 
 
@@ -97,16 +71,9 @@ def default_predictors(
     """The numeric columns, and the predictors from the formulas that suit the model."""
     if not any(formulas) or (model != "best" and columns and labels < ROWS_FOR_FORMULA_PREDICTORS):
         return list(columns)
-    papers = model != "best" and all(len(atomic_fractions(f)) <= 2 for f in formulas if f)
-    return [*columns, "elemental" if papers else "composition"]
-
-
-def known_rules(target: str, has_column: Callable[[str], bool], labels: int) -> list[str] | None:
-    """Predictors that physics singles out, for a search with too few labels to find its own."""
-    applies = "melt" in target.lower() or target.lower() in ("tm", "t_m")
-    usable = all(map(has_column, source_columns(["melting_rules"])))
-    few = labels < ROWS_FOR_FORMULA_PREDICTORS
-    return ["melting_rules"] if applies and usable and few else None
+    elements = max(len(atomic_fractions(formula)) for formula in formulas if formula)
+    suited = (name for name, most in DEFAULT_FORMULA_SETS.items() if elements <= most)
+    return [*columns, "composition" if model == "best" else next(suited, "composition")]
 
 
 def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[str]) -> Dataset:
@@ -133,35 +100,21 @@ def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[s
     return Dataset(target, names, kept, X, y, left_out)
 
 
-def predictable(
-    rows: Iterable[dict[str, Any]], predictors: Callable[[dict[str, Any]], Any]
-) -> list[tuple[dict[str, Any], Any]]:
-    """The result rows that are `ok`, with their predictors. One that has none becomes `failed`."""
-    found = []
-    for row in (each for each in rows if each["status"] == "ok"):
-        try:
-            found.append((row, predictors(row)))
-        except InputError as error:
-            row.update(status="failed", reason=f"prediction: {error}")
-    return found
-
-
 def predictor_row(sample: Sample, names: Sequence[str]) -> tuple[float, ...]:
     """A value that the sample has is used as it is; the others are worked out."""
+    named = named_predictors()
     values: dict[str, Any] = {"formula": sample.formula, **sample.values}
 
     def value(name: str) -> Any:
-        if name not in values and name in DERIVED:
-            function, arguments = DERIVED[name]
-            given = [value(each) for each in arguments]
+        if name not in values and name in named.derived:
+            function, arguments = named.derived[name]
+            given = [value(argument) for argument in arguments]
             try:
                 values[name] = function(*given)
             except ValueError as error:
                 raise InputError(f"it has no {name}: {error}") from None
-        elif name not in values:
-            for provided, from_formula in FROM_FORMULA.items():
-                if name in provided:
-                    values.update(from_formula(value("formula")) | values)
+        elif name not in values and name in named.from_formula:
+            values.update(named.from_formula[name](value("formula")) | values)
         if values.get(name) is None:
             raise InputError(f"it has no {name}")
         return values[name]

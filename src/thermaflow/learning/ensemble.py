@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds, rms
+from thermaflow.learning.base import Regressor, conformal_quantile, cross_validation, rms
 from thermaflow.learning.gaussian_process import GaussianProcess
 
 SPLIT_CANDIDATES = 0.4  # the share of the predictors tried at each split
@@ -20,10 +19,9 @@ class Ensemble(Regressor):
     """A Matérn GP with a linear trend and a length per predictor, averaged with extra trees.
 
     A positive target is fitted as its square root, since errors grow with the value. Trees
-    cannot follow a trend, so if the target is roughly proportional to one predictor, as melting
-    temperature is to cohesive energy, they learn the ratio. Each tree leaves out one fold,
-    which gives held-out residuals for free. The two are weighted by their inverse squared
-    errors there, and the GP's spread is scaled to cover what remains.
+    cannot follow a trend, so if the target is roughly proportional to one predictor, they learn
+    the ratio. Each tree leaves out one fold, which gives held-out residuals for free. The two are
+    weighted by their inverse squared errors there, and the GP's spread is scaled to the rest.
     """
 
     def __init__(self, trees_per_fold: int = 12, random_state: int = 0) -> None:
@@ -64,22 +62,15 @@ class Ensemble(Regressor):
         self.trees_: list[ExtraTreeRegressor] = []
         held_out = np.zeros(len(y))
         with config_context(skip_parameter_validation=True):
-            for fold in held_out_folds(len(y)):
-                rest, labels = np.delete(Z, fold, axis=0), np.delete(y, fold)
+            for fold, rest, labels in cross_validation(Z, y):
                 for _ in range(self.trees_per_fold):
                     tree = ExtraTreeRegressor(max_features=SPLIT_CANDIDATES, random_state=generator)
                     self.trees_.append(tree.fit(rest, labels, check_input=False))
                     held_out[fold] += tree.predict(Z[fold], check_input=False)
         return held_out / self.trees_per_fold
 
-    def _predict(self, Z: np.ndarray) -> np.ndarray:
-        return self._restore(self._centre(Z))
-
-    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        Z = self._standardised(X)
-        centre = self._centre(Z)
-        half_width = conformal_quantile(self.scores_, level) * self.process_.predict_std(Z, True)
-        return self._restore(centre - half_width), self._restore(centre + half_width)
+    def _half_width(self, Z: np.ndarray, level: float) -> np.ndarray:
+        return conformal_quantile(self.scores_, level) * self.process_.predict_std(Z, noise=True)
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         return {
@@ -88,7 +79,7 @@ class Ensemble(Regressor):
             "terms": self.process_.describe(names)["terms"],
         }
 
-    def _centre(self, Z: np.ndarray) -> np.ndarray:
+    def _predict(self, Z: np.ndarray) -> np.ndarray:
         single = np.ascontiguousarray(Z, dtype=np.float32)
         by_trees = np.mean(
             [tree.predict(single, check_input=False) for tree in self.trees_], axis=0

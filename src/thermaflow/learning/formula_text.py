@@ -11,12 +11,13 @@ from functools import lru_cache
 from ase.data import atomic_numbers
 
 from thermaflow.errors import InputError
+from thermaflow.extensions import PHASE_LABELS
 
 _NAMES = (
     "alpha|beta|gamma|delta|epsilon|cubic|hexagonal|tetragonal|orthorhombic|monoclinic|triclinic|"
     "trigonal|rhombohedral|cub|hex|tet|ortho|fcc|bcc|d?hcp|bct|rutile|anatase|quartz|corundum|"
     "spinel|diamond|rock[ -]?salt|(?:zinc)?[ -]?blende|galena|cinnabar|periclase|lime|zircon|"
-    "litharge|massicot|sapphire|olivine|garnet|pyrochlore|(?:half|full)[ -]heusler|amorphous|"
+    "litharge|massicot|sapphire|olivine|garnet|pyrochlore|amorphous|"
     "glass|solid|crystal|crystalline|polycrystalline|single[ -]crystal|bulk|powder|anhydrous|"
     "white|black|red|gr[ae]y|yellow|high|low|phase|form|type|structure|"
     # Minerals, but not the anions that also end so.
@@ -25,7 +26,7 @@ _NAMES = (
 )
 _GREEK = r"[α-ω]['′\d]?"
 _POLYTYPE = r"\d{1,2}[HRCT]'?"
-_WORD = rf"(?:(?i:{_NAMES})|{_GREEK}|(?-i:[HLR]T|ZB|WZ|RS|zb|wz|rs))"
+_WORD = rf"(?:(?i:{'|'.join([*PHASE_LABELS, _NAMES])})|{_GREEK}|(?-i:[HLR]T|ZB|WZ|RS|zb|wz|rs))"
 _WORDS = rf"{_WORD}(?:[ ,-]+{_WORD})*"
 _STATE = r"(?:II|III|IV|VI|VII|VIII|0|\d?[+-]|[+-]\d)"
 # Strukturbericht and Pearson symbols, and states of matter.

@@ -92,7 +92,9 @@ class GaussianProcess(Regressor):
 
     def predict_std(self, X: ArrayLike, noise: bool = False) -> np.ndarray:
         """The root of Eq. 14; with `noise`, the spread of a new measurement."""
-        Z = self._standardised(X)
+        return self._std(self._standardised(X), noise)
+
+    def _std(self, Z: np.ndarray, noise: bool) -> np.ndarray:
         variance = self.kernel_.variance(Z) + noise * self.kernel_.noise
         for block in _blocks(len(Z)):
             variance[block] -= np.square(self._whitened(Z[block])).sum(axis=0)
@@ -107,11 +109,9 @@ class GaussianProcess(Regressor):
             covariance[block] -= self.kernel_.between(Z[block], self.inputs_) @ through
         return self.std_**2 * covariance[:, 0]
 
-    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def _half_width(self, Z: np.ndarray, level: float) -> np.ndarray:
         """The GP's own spread, scaled so that it covers `level` of the validation residuals."""
-        factor = conformal_quantile(self.cv_residuals_ / self.cv_std_, level)
-        prediction, half_width = self.predict(X), factor * self.predict_std(X, noise=True)
-        return prediction - half_width, prediction + half_width
+        return conformal_quantile(self.cv_residuals_ / self.cv_std_, level) * self._std(Z, True)
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         noise = float(self.std_ * np.sqrt(self.kernel_.noise))

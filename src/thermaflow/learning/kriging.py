@@ -1,5 +1,6 @@
 """Kriging: choose what to measure or compute next from a Gaussian process."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,16 +111,30 @@ class Kriging:
         ]
 
     def replay(self, X: np.ndarray, y: np.ndarray, start: int = 12, seed: int = 0) -> list[int]:
-        """The paper's simulation on known values: rows in the order observed, from `start`
-        random ones until the best row is among them."""
-        order = np.random.default_rng(seed).permutation(len(y))[:start].tolist()
-        signed = GOALS[self.goal] * y
-        with threadpool_limits(1):
-            while signed[order].max() < signed.max():
-                known = np.full(len(y), np.nan)
-                known[order] = y[order]
-                order += [suggestion.row for suggestion in self.suggest(X, known)]
-        return order
+        """On known values: rows in the order observed, from `start` random ones until a row
+        with the best value is among them."""
+        best = y[self.best_row(y)]
+        return replay_search(
+            lambda known: [] if best in known else [s.row for s in self.suggest(X, known)],
+            y,
+            start,
+            seed,
+        )
+
+
+def replay_search(
+    next_rows: Callable[[np.ndarray], list[int]], y: np.ndarray, start: int, seed: int
+) -> list[int]:
+    """Reveal `start` random values of y, then those that `next_rows` asks for, until it stops."""
+    order: list[int] = []
+    known = np.full(len(y), np.nan)
+    rows = np.random.default_rng(seed).permutation(len(y))[:start].tolist()
+    with threadpool_limits(1):
+        while rows:
+            order += rows
+            known[rows] = y[rows]
+            rows = next_rows(known)
+    return order
 
 
 def random_search_expectation(rows: int, start: int) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from thermaflow.errors import InputError
-from thermaflow.learning.base import Regressor, checked_level, held_out_folds, terms
+from thermaflow.learning.base import Regressor, checked_level, cross_validation, terms
 
 RANK_TOLERANCE = 1e-9
 
@@ -43,8 +43,7 @@ class OrdinaryLeastSquares(Regressor):
         residuals = y - self._predict(Z)
         self.residual_std_ = np.sqrt(residuals @ residuals / self.degrees_of_freedom_)
         self.cv_residuals_ = np.empty(len(y))
-        for fold in held_out_folds(len(y)):
-            rest, labels = np.delete(Z, fold, axis=0), np.delete(y, fold)
+        for fold, rest, labels in cross_validation(Z, y):
             centre = rest.mean(axis=0)
             slopes = np.linalg.lstsq(rest - centre, labels - labels.mean(), RANK_TOLERANCE)[0]
             self.cv_residuals_[fold] = y[fold] - labels.mean() - (Z[fold] - centre) @ slopes
@@ -60,17 +59,14 @@ class OrdinaryLeastSquares(Regressor):
         self, X: ArrayLike, level: float = 0.95
     ) -> tuple[np.ndarray, np.ndarray]:
         """Bounds on the mean response: the error bars of the paper's Fig. 6."""
-        return self._interval(X, level, noise=0.0)
-
-    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        return self._interval(X, level, noise=1.0)
-
-    def _interval(self, X: ArrayLike, level: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
         Z = self._standardised(X)
+        centre, half_width = self._predict(Z), self._half_width(Z, level, noise=0.0)
+        return centre - half_width, centre + half_width
+
+    def _half_width(self, Z: np.ndarray, level: float, noise: float = 1.0) -> np.ndarray:
         leverage = 1 / self.rows_ + np.square(Z @ self.whitening_).sum(axis=1)
         student = stdtrit(self.degrees_of_freedom_, (1 + checked_level(level)) / 2)
-        half_width = student * self.residual_std_ * np.sqrt(noise + leverage)
-        return self._predict(Z) - half_width, self._predict(Z) + half_width
+        return student * self.residual_std_ * np.sqrt(noise + leverage)
 
 
 def pls_path(Z: np.ndarray, y: np.ndarray, factors: int) -> np.ndarray:
@@ -113,8 +109,7 @@ class PartialLeastSquares(Regressor):
             raise InputError(f"factors must be at least 1; got {self.factors}")
         most = self.factors or min(Z.shape[1], max(1, len(y) // 2), 50)
         residuals = np.empty((len(y), most))
-        for fold in held_out_folds(len(y)):
-            rest, labels = np.delete(Z, fold, axis=0), np.delete(y, fold)
+        for fold, rest, labels in cross_validation(Z, y):
             centre = rest.mean(axis=0)
             path = pls_path(rest - centre, labels - labels.mean(), most)
             residuals[fold] = (y[fold] - labels.mean())[:, None] - (Z[fold] - centre) @ path.T

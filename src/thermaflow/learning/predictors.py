@@ -1,72 +1,75 @@
-"""The 23 predictors of Seko, Maekawa, Tsuda and Tanaka (2014), Tables 2 and 3."""
+"""The predictors and sets that have a name: the general ones, and those that studies add."""
 
+import json
 import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
-
-from ase.data import covalent_radii
-from pymatgen.core import Element
+from importlib.resources import files
+from pkgutil import resolve_name
 
 from thermaflow.errors import InputError
+from thermaflow.extensions import PREDICTORS
+from thermaflow.learning.chemistry import COMPOSITION, composition_predictors
 from thermaflow.learning.formulas import atomic_fractions
+from thermaflow.units import EV_PER_A3_TO_GPA
 
-# x1 to x4, under their names in the results.
 COMPUTED = ("volume_per_atom", "nearest_neighbor_distance", "cohesive_energy", "bulk_modulus")
-ELEMENT_PROPERTIES = (
-    "atomic_number",
-    "mass",
-    "valence",
-    "group",
-    "period",
-    "vdw_radius",
-    "covalent_radius",
-    "electronegativity",
-    "ionization_energy",
-)
-# x5 to x23: the paper's set (1). Its set (2) is FULL.
-ELEMENTAL = (
-    "composition_product",
-    *(f"{name}_{form}" for name in ELEMENT_PROPERTIES for form in ("sum", "product")),
-)
-FULL = COMPUTED + ELEMENTAL
-# The same with the modulus of a cell that is only scaled, which gives the paper's stepwise path.
-CLAMPED = (*COMPUTED[:3], "clamped_modulus", *ELEMENTAL)
+
+
+@dataclass(frozen=True)
+class Predictors:
+    # A name that stands for several predictors.
+    sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # A predictor, and a function that gives it, among others, from a formula.
+    from_formula: dict[str, Callable[[str], dict[str, float]]] = field(default_factory=dict)
+    # A predictor, its function, and the columns that are the function's arguments.
+    derived: dict[str, tuple[Callable[..., float], tuple[str, ...]]] = field(default_factory=dict)
 
 
 @cache
-def element_properties(symbol: str) -> dict[str, float]:
-    """Masses in amu, radii in Å (Cordero's covalent ones), Pauling's scale, energies in eV."""
-    element = Element(symbol)
-    values = (
-        element.Z,
-        element.atomic_mass,
-        element.group - 10 if element.group > 10 else element.group,
-        element.group,
-        element.row,
-        element.van_der_waals_radius,
-        covalent_radii[element.Z],
-        element.X,
-        element.ionization_energy,
-    )
-    properties = {}
-    for name, value in zip(ELEMENT_PROPERTIES, values, strict=True):
-        if value is None or math.isnan(value):
-            raise InputError(f"{symbol} has no tabulated {name.replace('_', ' ')}")
-        properties[name] = float(value)
-    return properties
+def _elemental_cohesive_energies() -> dict[str, float]:
+    text = files("thermaflow").joinpath("data/elemental_references.json").read_text("utf-8")
+    return {name: each["cohesive_energy"] for name, each in json.loads(text)["elements"].items()}
 
 
-def elemental_predictors(formula: str) -> dict[str, float]:
-    """x5 to x23 of an element or a binary compound. An element counts as A with B = A."""
+def formation_energy(formula: str, cohesive_energy: float) -> float:
+    """In eV per atom, from the PBE cohesive energies of the elements; negative when bound."""
+    known = _elemental_cohesive_energies()
     parts = atomic_fractions(formula)
-    if len(parts) > 2:
-        raise InputError(
-            f"{formula} has {len(parts)} elements; the paper's predictors are defined "
-            "for elements and binary compounds only"
-        )
-    (first, share), (second, _) = parts[0], parts[-1]
-    a, b = element_properties(first), element_properties(second)
-    predictors = {"composition_product": share * (1 - share)}
-    for name in ELEMENT_PROPERTIES:
-        predictors[f"{name}_sum"] = a[name] + b[name]
-        predictors[f"{name}_product"] = a[name] * b[name]
-    return predictors
+    if lacking := [symbol for symbol, _ in parts if symbol not in known]:
+        raise InputError(f"{lacking[0]} has no tabulated cohesive energy")
+    return sum(share * known[symbol] for symbol, share in parts) - cohesive_energy
+
+
+def elastic_energy(bulk_modulus: float, volume_per_atom: float) -> float:
+    """B·V in eV per atom. Lindemann's rule makes T_m proportional to it."""
+    return bulk_modulus * volume_per_atom / EV_PER_A3_TO_GPA
+
+
+_ELASTIC = ("bulk_modulus", "volume_per_atom")
+GENERAL = Predictors(
+    sets={"computed": COMPUTED, "composition": COMPOSITION},
+    from_formula=dict.fromkeys(COMPOSITION, composition_predictors),
+    derived={
+        "formation_energy": (formation_energy, ("formula", "cohesive_energy")),
+        "elastic_energy": (elastic_energy, _ELASTIC),
+        "root_elastic_energy": (lambda b, v: math.sqrt(elastic_energy(b, v)), _ELASTIC),
+        "log_volume": (math.log, ("volume_per_atom",)),
+        "log_bulk_modulus": (math.log1p, ("bulk_modulus",)),
+    },
+)
+
+
+def named_predictors() -> Predictors:
+    return _merged(*PREDICTORS)
+
+
+@cache
+def _merged(*paths: str) -> Predictors:
+    merged = Predictors()
+    for predictors in (GENERAL, *map(resolve_name, paths)):
+        merged.sets.update(predictors.sets)
+        merged.from_formula.update(predictors.from_formula)
+        merged.derived.update(predictors.derived)
+    return merged

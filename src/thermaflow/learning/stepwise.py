@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thermaflow.learning.base import Regressor, held_out_folds, terms
+from thermaflow.learning.base import Regressor, cross_validation, terms
 from thermaflow.learning.linear import OrdinaryLeastSquares
 
 # A column that the chosen ones explain to this share of its variance adds nothing.
@@ -81,8 +81,7 @@ class StepwiseLeastSquares(Regressor):
         self.standardized_coef_ = np.where(mask, self.model_.standardized_coef_, 0.0)
         self.correlations_ = Z.T @ (y - y.mean()) / ((len(y) - 1) * (y.std(ddof=1) or 1.0))
         self.cv_residuals_ = np.empty(len(y))
-        for fold in held_out_folds(len(y)):
-            rest, labels = np.delete(Z, fold, axis=0), np.delete(y, fold)
+        for fold, rest, labels in cross_validation(Z, y):
             path = stepwise_path(rest, labels)
             kept = list(path[-1].selected) if path else []
             design = np.column_stack([np.ones(len(y)), Z[:, kept]])

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,6 +26,13 @@ from thermaflow.learning.validation import (
 MIN_ROWS = 6
 # Splits times rows. A large table's test error is precise after fewer splits than the paper's 30.
 SPLIT_BUDGET = 7_500
+
+
+class Prediction(TypedDict):
+    prediction: float
+    low: float
+    high: float
+    extrapolation: str | None  # why it is one
 
 
 def require_labels(data: Dataset, least: int) -> None:
@@ -107,8 +114,7 @@ def run_study(
 
 def predict_rows(
     fitted: Regressor, training: np.ndarray, X: np.ndarray, names: tuple[str, ...], level: float
-) -> list[dict[str, Any]]:
-    """For each row of X: the prediction, its interval, and why it is an extrapolation, if so."""
+) -> list[Prediction]:
     low, high = fitted.predict_interval(X, level)
     reasons = extrapolation_reasons(training, X, names)
     return [

@@ -1,4 +1,4 @@
-"""The papers' kinds of figure, from whatever a learning result holds."""
+"""Figures from whatever a learning result holds, and then any `figures` that it brings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,39 +11,24 @@ Study = Mapping[str, Any]
 
 
 def learning_figures(study: Study) -> Iterator[Figure]:
-    yield from _parity(study)
-    for each in study.get("parities", []):
-        yield from _parity({"target": study["target"], **each})
-    if "simulation" in study:
-        yield _simulation(study["simulation"], study["target"])
+    if rows := [row for row in study.get("predictions", []) if row.get("held_out") is not None]:
+        yield parity("Parity", study["target"], rows)
     if study.get("fit", {}).get("path"):
         yield from _stepwise(study["fit"])
-    for each in study.get("comparisons", []):
-        yield _comparison(each, study["target"])
     if "pca" in study:
         yield _component_map(study)
-    if "farthest" in study:
-        names, distances = _columns(study["farthest"], "name", "distance")
-        yield bars("Farthest first", "Distance from the nearest known compound", names, distances)
     if "selection_frequencies" in study:
         names, shares = _columns(study["selection_frequencies"], "predictor", "frequency")
         yield bars("Selection frequency", "Share of the forests", names, shares)
     if study.get("observations"):
         yield from _search(study)
+    yield from study.get("figures", [])
 
 
-def _parity(study: Study) -> Iterator[Figure]:
-    rows = [row for row in study.get("predictions", []) if row.get("held_out") is not None]
-    if rows:
-        points = series("points", *_columns(rows, "label", "held_out"), labels=_names(rows))
-        known, predicted = f"Known {study['target']}", "Predicted while held out"
-        yield figure(study.get("title", "Parity"), known, predicted, points, diagonal=True)
-
-
-def _comparison(model: Study, target: str) -> Figure:
-    points = series("points", model["known"], model["predicted"], labels=model["names"])
-    x, y = ({"label": f"{source} {target}", "log": True} for source in ("Published", "Predicted"))
-    return figure(model["title"], x, y, points, diagonal=True)
+def parity(title: str, target: str, rows: Sequence[Study]) -> Figure:
+    """Each row has a `name`, a `label` and a `held_out` prediction."""
+    points = series("points", *_columns(rows, "label", "held_out"), labels=_names(rows))
+    return figure(title, f"Known {target}", "Predicted while held out", points, diagonal=True)
 
 
 def _component_map(study: Study) -> Figure:
@@ -85,18 +70,6 @@ def _search(study: Study) -> Iterator[Figure]:
         series("line", counts, list(sign * np.maximum.accumulate(values)), "as chosen"),
         series("line", counts, list(sign * expected_best(values)), "the same, in random order"),
         series("points", counts, list(sign * values), "each", labels=_names(rows)),
-    )
-
-
-def _simulation(search: Study, target: str) -> Figure:
-    at_random = expected_best(np.array(search["pool"]))
-    counts, chosen = range(1, len(at_random) + 1), search["mean_best_so_far"]
-    return figure(
-        "Kriging against random",
-        "Compounds observed",
-        f"Highest {target} so far",
-        series("line", counts, chosen + chosen[-1:] * (len(counts) - len(chosen)), "kriging"),
-        series("line", counts, list(at_random), "random"),
     )
 
 

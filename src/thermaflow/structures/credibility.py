@@ -26,7 +26,7 @@ def excess_over_known_phases(counts: Mapping[str, int], energy: float, evaluate:
         return -float("inf")
     cells = [to_atoms(each.structure) for each in rivals]
     mix = linprog(
-        [found.energy / len(found.atoms) for found in evaluate(cells)],
+        [result.energy / len(result.atoms) for result in evaluate(cells)],
         A_eq=[[r.counts.get(s, 0) / sum(r.counts.values()) for r in rivals] for s in counts],
         b_eq=[count / sum(counts.values()) for count in counts.values()],
     )

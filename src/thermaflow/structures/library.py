@@ -16,7 +16,7 @@ from ase.data import atomic_numbers, covalent_radii
 from pymatgen.core import Element
 
 from thermaflow.errors import CalculationError
-from thermaflow.formats.shipped import DATA, MELTING_CRYSTALS
+from thermaflow.extensions import GROUND_STATES
 from thermaflow.material import PlainStructure, to_atoms, to_plain
 from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
@@ -53,14 +53,18 @@ def reduced_counts(species: list[str]) -> dict[str, int]:
 
 @cache
 def ground_states() -> list[Template]:
-    """The lowest known polymorph of each compound in the melting study."""
-    crystals = json.loads(MELTING_CRYSTALS.read_text("utf-8"))["crystals"]
-    return [Template(each["polymorph"], each["structure"]) for each in crystals]
+    """The lowest known polymorph of each compound that a study ships."""
+    return [
+        Template(crystal["polymorph"], crystal["structure"])
+        for path in GROUND_STATES
+        for crystal in json.loads(path.read_text("utf-8"))["crystals"]
+    ]
 
 
 @cache
 def elemental_crystals() -> list[Template]:
-    elements = json.loads((DATA / "elemental_references.json").read_text("utf-8"))["elements"]
+    text = files("thermaflow").joinpath("data/elemental_references.json").read_text("utf-8")
+    elements = json.loads(text)["elements"]
     return [Template(symbol, each["structure"]) for symbol, each in elements.items()]
 
 

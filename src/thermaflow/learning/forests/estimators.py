@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.ensemble import RandomForestRegressor
 
 from thermaflow.learning.base import Regressor, conformal_quantile
@@ -56,12 +55,10 @@ class ExhaustiveForest(Regressor):
         self.cv_residuals_ = y - self._restore(self.forest_.oob_prediction_)
 
     def _predict(self, Z: np.ndarray) -> np.ndarray:
-        return self._restore(self.forest_.predict(Z[:, self.selected_]))
+        return self.forest_.predict(Z[:, self.selected_])
 
-    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        centre = self.forest_.predict(self._standardised(X)[:, self.selected_])
-        half_width = conformal_quantile(self.scores_, level)
-        return self._restore(centre - half_width), self._restore(centre + half_width)
+    def _half_width(self, Z: np.ndarray, level: float) -> float:
+        return conformal_quantile(self.scores_, level)
 
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         return {

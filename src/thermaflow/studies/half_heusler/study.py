@@ -4,22 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from thermaflow.learning.active_sampling import component_map
 from thermaflow.learning.base import terms
+from thermaflow.learning.dataset import Dataset
+from thermaflow.learning.discovery import Discovery
 from thermaflow.learning.forests.committee import MODELS, TRAINING_SIZE, Committee
 from thermaflow.learning.forests.estimators import ExhaustiveForest
 from thermaflow.learning.forests.selection import ForestSearch
-from thermaflow.learning.half_heusler.best import SiteModel
-from thermaflow.learning.half_heusler.discovery import Discovery
-from thermaflow.learning.half_heusler.features import TIER_1
-from thermaflow.learning.half_heusler.protocol import LOWEST, PICKS, Split, spearman
-from thermaflow.tasks import run_tasks
-from thermaflow.workflow.learning.half_heusler_model import (
+from thermaflow.studies.half_heusler.features import TIER_1
+from thermaflow.studies.half_heusler.predictor import (
     CALCULATED,
     PUBLISHED,
     best_features,
@@ -27,6 +25,9 @@ from thermaflow.workflow.learning.half_heusler_model import (
     published_rows,
     shipped_rows,
 )
+from thermaflow.studies.half_heusler.protocol import LOWEST, PICKS, Split, spearman
+from thermaflow.studies.half_heusler.site_model import SiteModel
+from thermaflow.tasks import run_tasks
 
 PAPER: dict[str, Any] = {
     "spearman": {"baseline": 0.79, "active": 0.85, "active_tier0": 0.78},
@@ -59,6 +60,14 @@ class Settings:
         )
 
 
+class Fit(NamedTuple):
+    """A committee's answer for every compound."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+    frequencies: np.ndarray | None = None  # of each feature, if the models select them
+
+
 def reproduce(
     settings: Settings,
     checkpoints: Path | None = None,
@@ -68,7 +77,7 @@ def reproduce(
     rows, left_out = published_rows()
     data = {tier: paper_dataset(rows, tier) for tier in ("tier1", "tier0")}
     X, y, names = data["tier1"].X, data["tier1"].y, np.array([row["name"] for row in rows])
-    tiers = {tier: each.X for tier, each in data.items()}
+    tiers = {tier: dataset.X for tier, dataset in data.items()}
     splits = [Split.draw(tiers, y, seed) for seed in range(settings.seeds)]
     tasks: dict[Any, Callable[[], Any]] = {}
     for seed, split in enumerate(splits):
@@ -107,7 +116,7 @@ def reproduce(
         "selection_frequencies": {
             model: terms(
                 data[tier].predictors,
-                frequency=np.mean([done[s, model]["frequencies"] for s in range(len(runs))], 0),
+                frequency=np.mean([done[s, model].frequencies for s in range(len(runs))], 0),
             )
             for model, (tier, _) in FORESTS.items()
         },
@@ -123,13 +132,12 @@ def reproduce(
     }
 
 
-def _forests(forest: ExhaustiveForest, data: Any, sets: Sequence[np.ndarray]) -> dict[str, Any]:
+def _forests(forest: ExhaustiveForest, data: Dataset, sets: Sequence[np.ndarray]) -> Fit:
     committee = Committee.fit(forest, data.X, data.y, sets)
-    mean, spread = committee.predict(data.X)
-    return {"mean": mean, "spread": spread, "frequencies": committee.selection_frequencies()}
+    return Fit(*committee.predict(data.X), committee.selection_frequencies())
 
 
-def best_models(rows: list[dict[str, Any]], sets: Sequence[np.ndarray]) -> dict[str, Any]:
+def best_models(rows: list[dict[str, Any]], sets: Sequence[np.ndarray]) -> dict[str, Fit]:
     """Our model without and with the computed conductivity. A compound that has none is
     predicted by the first."""
     y = np.array([row[PUBLISHED] for row in rows])
@@ -138,11 +146,10 @@ def best_models(rows: list[dict[str, Any]], sets: Sequence[np.ndarray]) -> dict[
         X = best_features(rows, False)
         plain = np.array(Committee.fit(SiteModel(), X, y, sets).predict(X))
         X = best_features([rows[i] for i in solved], True)
-        usable = [np.flatnonzero(np.isin(solved, each)) for each in sets]
+        usable = [np.flatnonzero(np.isin(solved, training)) for training in sets]
         full = plain.copy()
         full[:, solved] = Committee.fit(SiteModel(), X, y[solved], usable).predict(X)
-    found = {"best_without_tdep": plain, "best": full}
-    return {model: {"mean": mean, "spread": spread} for model, (mean, spread) in found.items()}
+    return {"best_without_tdep": Fit(*plain), "best": Fit(*full)}
 
 
 def replay(discovery: Discovery, X: np.ndarray, y: np.ndarray, trials: int) -> float:
@@ -151,9 +158,7 @@ def replay(discovery: Discovery, X: np.ndarray, y: np.ndarray, trials: int) -> f
     return float(np.mean([len(order) for order in orders]))
 
 
-def _run(
-    split: Split, fitted: dict[str, dict[str, np.ndarray]], names: np.ndarray, y: np.ndarray
-) -> dict[str, Any]:
+def _run(split: Split, fitted: dict[str, Fit], names: np.ndarray, y: np.ndarray) -> dict[str, Any]:
     scored = split.scored
     return {
         "picked": names[split.added("tier1")].tolist(),
@@ -163,15 +168,17 @@ def _run(
         "rule_stops_after": split.stops_after["tier1"],
         "test": names[scored].tolist(),
         "published": y[scored].tolist(),
-        "baseline_on_all_test": spearman(fitted["baseline"]["mean"][split.test], y[split.test]),
+        "baseline_on_all_test": spearman(fitted["baseline"].mean[split.test], y[split.test]),
         "models": {
             model: {
-                **split.scores(each["mean"], y),
-                "features_selected": float(sum(each.get("frequencies", []))) or None,
-                "predicted": each["mean"][scored].tolist(),
-                "spread": each["spread"][scored].tolist(),
+                **split.scores(fit.mean, y),
+                "features_selected": None
+                if fit.frequencies is None
+                else float(sum(fit.frequencies)),
+                "predicted": fit.mean[scored].tolist(),
+                "spread": fit.spread[scored].tolist(),
             }
-            for model, each in fitted.items()
+            for model, fit in fitted.items()
         },
     }
 

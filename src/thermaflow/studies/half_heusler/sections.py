@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from thermaflow.learning.summaries import Summary, left_out_summary, table
+from thermaflow.report.figures import Figure, figure, series
+from thermaflow.report.learning_figures import bars
 
 Study = Mapping[str, Any]
-
+AXIS = "κ at 500 K (W/(m K))"
 LABELS = {
     "baseline": "forests, baseline",
     "control": "forests, three random picks",
@@ -20,28 +22,17 @@ LABELS = {
 def sections(study: Study) -> list[dict[str, Any]]:
     """Each has a `name`, a `summary`, and the data of its figures. Those show the first seed."""
     run = study["runs"][0]
-    comparisons = [
-        {
-            "title": LABELS[model],
-            "names": run["test"],
-            "known": run["published"],
-            **run["models"][model],
-        }
-        for model in ("baseline", "active", "active_tier0", "best")
-    ]
+    names, distances = ([pick[key] for pick in run["farthest"]] for key in ("name", "distance"))
+    farthest = bars("Farthest first", "Distance from the nearest known compound", names, distances)
+    compared = [_comparison(run, model) for model in ("baseline", "active", "active_tier0", "best")]
     return [
-        {
-            "name": "Models",
-            "summary": _scores(study),
-            "target": "κ at 500 K (W/(m K))",
-            "comparisons": comparisons,
-        },
+        {"name": "Models", "summary": _scores(study), "figures": compared},
         {
             "name": "Active sampling",
             "summary": _sampling(study),
             "pca": study["pca"],
             "picks": run["farthest"][: len(run["picked"])],
-            "farthest": run["farthest"],
+            "figures": [farthest],
         },
         {
             "name": "Feature selection",
@@ -50,6 +41,14 @@ def sections(study: Study) -> list[dict[str, Any]]:
         },
         {"name": "Discovery loop", "summary": _replay(study)},
     ]
+
+
+def _comparison(run: Study, model: str) -> Figure:
+    points = series(
+        "points", run["published"], run["models"][model]["predicted"], labels=run["test"]
+    )
+    x, y = ({"label": f"{source} {AXIS}", "log": True} for source in ("Published", "Predicted"))
+    return figure(LABELS[model], x, y, points, diagonal=True)
 
 
 def _rounded(value: float | None, digits: int = 2) -> float | None:
@@ -101,10 +100,10 @@ def _sampling(study: Study) -> Summary:
 
 def _selection(study: Study) -> Summary:
     shares = {
-        model: {each["predictor"]: _rounded(each["frequency"]) for each in found}
-        for model, found in study["selection_frequencies"].items()
+        model: {term["predictor"]: _rounded(term["frequency"]) for term in terms}
+        for model, terms in study["selection_frequencies"].items()
     }
-    rows = ([name, *(each.get(name) for each in shares.values())] for name in shares["baseline"])
+    rows = ([name, *(share.get(name) for share in shares.values())] for name in shares["baseline"])
     title = "How often the exhaustive search selects each feature:"
     return [title, "", table(["feature", *shares], rows)]
 

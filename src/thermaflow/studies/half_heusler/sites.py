@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -10,10 +11,12 @@ from ase.data import atomic_numbers
 from pymatgen.core import Element
 
 from thermaflow.errors import InputError
-from thermaflow.learning.half_heusler.allen import ALLEN, LANTHANIDES
+from thermaflow.material import to_atoms
+from thermaflow.studies.half_heusler.allen import ALLEN, LANTHANIDES
 
 CLOSED_SHELLS = (8, 18)  # the electron counts that give semiconductors
 DIVALENT_LANTHANIDES = ("Eu", "Yb")
+_F43M = 216
 
 Sites = tuple[str, str, str]  # 4a, 4c, 4b
 
@@ -25,10 +28,10 @@ def check_element(symbol: str) -> str:
 
 
 def sites_of(name: str) -> Sites:
-    found = re.fullmatch("([A-Z][a-z]?)" * 3, name.strip())
-    if not found or len(set(found.groups())) != 3:
+    match = re.fullmatch("([A-Z][a-z]?)" * 3, name.strip())
+    if not match or len(set(match.groups())) != 3:
         raise InputError(f"{name!r} is not a half-Heusler's name, which has 3 elements as ZrNiSn")
-    first, middle, last = map(check_element, found.groups())
+    first, middle, last = map(check_element, match.groups())
     return first, middle, last
 
 
@@ -47,6 +50,15 @@ def sites_in(crystal: Atoms) -> Sites:
         return crystal.get_distances(one, others, mic=True).min()
 
     return max(arrangements(sorted(set(symbols.tolist()))), key=outer_distance)
+
+
+def site_name(row: Mapping[str, Any] | None) -> str | None:
+    """The name of a row's crystal with the element on 4c in the middle, if it is a half-Heusler."""
+    if not (row and row.get("structure") and row.get("space_group_number") == _F43M):
+        return None
+    crystal = to_atoms(row["structure"])
+    # A row's cell is primitive, and three different atoms in F-43m can only be this.
+    return "".join(sites_in(crystal)) if len(set(crystal.numbers)) == len(crystal) == 3 else None
 
 
 def arrangements(elements: Sequence[str]) -> list[Sites]:

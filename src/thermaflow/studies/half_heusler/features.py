@@ -8,7 +8,8 @@ from ase.data import atomic_masses, atomic_numbers, covalent_radii
 
 from thermaflow.errors import InputError
 from thermaflow.learning.formulas import atomic_fractions
-from thermaflow.learning.half_heusler.allen import ALLEN
+from thermaflow.learning.predictors import Predictors
+from thermaflow.studies.half_heusler.allen import ALLEN
 
 QUANTITIES = ("mass", "allen", "radius")
 TABULATED = tuple(f"{each}_{form}" for each in QUANTITIES for form in ("ratio", "mean", "sigma"))
@@ -36,3 +37,10 @@ def tabulated_features(formula: str) -> dict[str, float]:
         mean = statistics.fmean(values)
         features += [min(values) / max(values), mean, math.dist(values, [mean] * 3) / 3]
     return dict(zip(TABULATED, features, strict=True))
+
+
+PREDICTORS = Predictors(
+    sets={"tier0": TIER_0, "tier1": TIER_1},
+    from_formula=dict.fromkeys(TABULATED, tabulated_features),
+    derived={"half_heusler_volume": (lambda volume: 3 * volume, ("volume_per_atom",))},  # a cell's
+)

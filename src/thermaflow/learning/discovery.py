@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from thermaflow.learning.active_sampling import Coverage
-from thermaflow.learning.kriging import GOALS, Kriging, search_process
+from thermaflow.learning.kriging import GOALS, Kriging, replay_search, search_process
 
 
 class Choice(NamedTuple):
@@ -40,15 +39,15 @@ class Discovery:
         rows = np.flatnonzero(~failed)
         kriging = Kriging(self.goal, self.acquisition, count)
         suggestions = kriging.suggest(logarithmic(X)[rows], np.log(y[rows]))
-        return [Choice(int(rows[each.row]), "kriging") for each in suggestions]
+        return [Choice(int(rows[suggestion.row]), "kriging") for suggestion in suggestions]
 
     def estimates(self, X: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
         """The value, or else the prediction, and the prediction's bounds: (3, rows)."""
         known, features = np.isfinite(y), logarithmic(X)
         process = search_process(features.shape[1]).fit(features[known], np.log(y[known]))
-        found = np.exp([process.predict(features), *process.predict_interval(features, level)])
-        found[0, known] = y[known]
-        return found
+        estimates = np.exp([process.predict(features), *process.predict_interval(features, level)])
+        estimates[0, known] = y[known]
+        return estimates
 
     def ranking(self, values: np.ndarray, failed: np.ndarray) -> np.ndarray:
         """The rows from the best down, without those that failed."""
@@ -57,18 +56,14 @@ class Discovery:
 
     def replay(self, X: np.ndarray, y: np.ndarray, start: int, wanted: int, seed: int) -> list[int]:
         """Rows in the order observed, from `start` random ones until the `wanted` best are in."""
-        order = np.random.default_rng(seed).permutation(len(y))[:start].tolist()
-        best = set(self.ranking(y, np.zeros(len(y), bool))[:wanted].tolist())
-        with threadpool_limits(1):
-            while not best.issubset(order):
-                known = np.full(len(y), np.nan)
-                known[order] = y[order]
-                if not (choices := self.choose(X, known, 1)):
-                    break
-                order.append(choices[0].row)
-        return order
+        best = self.ranking(y, np.zeros(len(y), bool))[:wanted]
+
+        def next_rows(known: np.ndarray) -> list[int]:
+            return [c.row for c in self.choose(X, known, 1)] if np.isnan(known[best]).any() else []
+
+        return replay_search(next_rows, y, start, seed)
 
 
 def logarithmic(X: np.ndarray) -> np.ndarray:
-    """The logarithm of each positive column, since conductivity goes as powers of them."""
+    """The logarithm of each positive column, since such properties go as powers of them."""
     return np.log(X, out=X.copy(), where=X.min(axis=0) > 0)

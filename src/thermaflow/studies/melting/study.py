@@ -15,14 +15,15 @@ from thermaflow.learning.kriging import Kriging, random_search_expectation
 from thermaflow.learning.models import make_model
 from thermaflow.learning.stepwise import StepwiseLeastSquares
 from thermaflow.learning.validation import grouped_splits, random_splits, validate
-from thermaflow.tasks import run_tasks
-from thermaflow.workflow.learning.melting_model import (
+from thermaflow.studies.melting.predictor import (
     BEST_PREDICTORS,
+    INTERVAL,
     TARGET,
     MeltingModel,
     melting_dataset,
     shipped_rows,
 )
+from thermaflow.tasks import run_tasks
 
 # The paper's Table 4, and its section on kriging.
 PUBLISHED: dict[str, Any] = {
@@ -158,7 +159,7 @@ def predict_nitrides_and_group_14() -> dict[str, Any]:
         "ols_half_width": ((high - low) / 2).tolist(),
         "ols_half_width_with_carbon": ((high_after - low_after) / 2).tolist(),
         "best": [row[TARGET] for row in best],
-        "best_interval": [row[f"{TARGET}_interval"] for row in best],
+        "best_interval": [row[INTERVAL] for row in best],
         "extrapolation": extrapolation_reasons(X, wanted, data.predictors),
     }
     rows = [dict(zip(columns, each, strict=True)) for each in zip(*columns.values(), strict=True)]

@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from thermaflow.learning.summaries import Summary, stepwise_table, table
+from thermaflow.report.figures import Figure, figure, series
+from thermaflow.report.learning_figures import expected_best, parity
 
 Study = Mapping[str, Any]
+AXIS = "melting temperature (K)"
 
 
 def sections(study: Study) -> list[dict[str, Any]]:
@@ -15,8 +20,7 @@ def sections(study: Study) -> list[dict[str, Any]]:
         {
             "name": "Regressions",
             "summary": _regressions(study),
-            "target": "melting temperature (K)",
-            "parities": study["parities"],
+            "figures": [parity(p["title"], AXIS, p["predictions"]) for p in study["parities"]],
         },
         _stepwise(study, "clamped", f"The paper's first five: {', '.join(paper['stepwise'])}."),
         _stepwise(study, "full", "Its modulus is relaxed, and is the better single predictor."),
@@ -24,8 +28,7 @@ def sections(study: Study) -> list[dict[str, Any]]:
         {
             "name": "Kriging",
             "summary": _kriging(study["kriging"], paper["kriging"]),
-            "target": "melting temperature (K)",
-            "simulation": study["kriging"],
+            "figures": [_simulation(study["kriging"])],
         },
     ]
 
@@ -77,14 +80,26 @@ def _predictions(study: Study) -> Summary:
     ]
 
 
+def _simulation(search: Study) -> Figure:
+    at_random = expected_best(np.array(search["pool"]))
+    counts, chosen = range(1, len(at_random) + 1), search["mean_best_so_far"]
+    return figure(
+        "Kriging against random",
+        "Compounds observed",
+        f"Highest {AXIS} so far",
+        series("line", counts, chosen + chosen[-1:] * (len(counts) - len(chosen)), "kriging"),
+        series("line", counts, list(at_random), "random"),
+    )
+
+
 def _kriging(kriging: Study, paper: Study) -> Summary:
     names = ("target", "predictors", "acquisition", "trials", "highest")
     rows = (
         [
-            *(each[name] for name in names),
-            *(round(each[name], 2) for name in ("mean_observations", "standard_error")),
+            *(search[name] for name in names),
+            *(round(search[name], 2) for name in ("mean_observations", "standard_error")),
         ]
-        for each in (kriging, *kriging["other_searches"])
+        for search in (kriging, *kriging["other_searches"])
     )
     return [
         f"Kriging: observations until the highest is found, the {kriging['start']} random ones "

@@ -4,12 +4,11 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from thermaflow.learning.base import Regressor, conformal_quantile, held_out_folds
+from thermaflow.learning.base import Regressor, conformal_quantile, cross_validation
 from thermaflow.learning.gaussian_process import GaussianProcess
-from thermaflow.learning.half_heusler.candidates import Sites, canonical
-from thermaflow.learning.half_heusler.features import element_values, tabulated_features
+from thermaflow.studies.half_heusler.features import element_values, tabulated_features
+from thermaflow.studies.half_heusler.sites import Sites, canonical
 
 # The fields of a row that it takes. Conductivity goes roughly as a power of each.
 ELASTIC = (
@@ -53,20 +52,20 @@ class SiteModel(Regressor):
         self.cv_residuals_ = y - y * np.exp(-self.process_.cv_residuals_)
 
     def _predict(self, Z: np.ndarray) -> np.ndarray:
-        return np.exp(self.process_.predict(Z))
+        return self.process_.predict(Z)
 
-    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def _restore(self, values: np.ndarray) -> np.ndarray:
+        return np.exp(values)
+
+    def _half_width(self, Z: np.ndarray, level: float) -> np.ndarray:
         """The process's spread, scaled to its errors when refitted without each fold. With this
         many lengths, the residuals of a kernel that has seen every row would be too small."""
-        Z, scores = self._standardised(X), []
-        for fold in held_out_folds(len(self.logs_)):
-            rest = (np.delete(each, fold, axis=0) for each in (self.inputs_, self.logs_))
-            process, held_out = _process().fit(*rest), self.inputs_[fold]
+        scores = []
+        for fold, rest, logs in cross_validation(self.inputs_, self.logs_):
+            process, held_out = _process().fit(rest, logs), self.inputs_[fold]
             errors = self.logs_[fold] - process.predict(held_out)
             scores += list(errors / process.predict_std(held_out, noise=True))
-        factor = conformal_quantile(np.array(scores), level)
-        centre, half_width = self.process_.predict(Z), factor * self.process_.predict_std(Z, True)
-        return np.exp(centre - half_width), np.exp(centre + half_width)
+        return conformal_quantile(np.array(scores), level) * self.process_.predict_std(Z, True)
 
 
 def _process() -> GaussianProcess:

@@ -1,1 +1,0 @@
-"""The half-Heusler study of Tranås, Løvvik, Tomic and Berland (2022)."""
