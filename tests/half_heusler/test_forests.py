@@ -24,8 +24,7 @@ from thermaflow.learning.forests.selection import (
 )
 from thermaflow.learning.forests.subset_trees import (
     TreeShape,
-    predict_with_all_features,
-    predict_with_every_subset,
+    predict_forests,
 )
 
 
@@ -62,7 +61,7 @@ def test_trees_predict_as_scikit_learns_do_ties_aside(rows, features, max_depth,
     X, y, new = X[:rows], y[:rows], X[rows:]
     shape, compared = TreeShape(max_depth, min_leaf), []
     for seed, counts in enumerate(bootstraps(rows, 20)):
-        ours = predict_with_every_subset(X, y, counts[None], new, shape)
+        ours = predict_forests(X, y, counts[None], new, shape, every_subset=True)
         for subset in np.random.default_rng(seed).integers(1, 2**features, 10):
             columns = members(int(subset))
             tree = DecisionTreeRegressor(max_depth=max_depth, min_samples_leaf=min_leaf)
@@ -83,7 +82,7 @@ def test_ties_and_feature_draws_average_out_as_in_scikit_learn(max_features):
     theirs = forest.fit(X[:30], y[:30]).predict(X[30:])
     counts = np.array([np.bincount(rows, minlength=30) for rows in forest.estimators_samples_])
     shape = TreeShape(max_features=max_features)
-    ours = predict_with_all_features(X[:30], y[:30], counts, X[30:], shape)[:, 0]
+    ours = predict_forests(X[:30], y[:30], counts, X[30:], shape)[:, 0]
     trees = np.array([tree.predict(X[30:]) for tree in forest.estimators_])
     assert np.all(np.abs(ours - theirs) < 4 * trees.std(axis=0) * np.sqrt(2 / 400))
 
@@ -92,7 +91,7 @@ def test_ties_and_feature_draws_average_out_as_in_scikit_learn(max_features):
 def test_a_tree_returns_its_own_rows_and_never_leaves_their_range(seed, rows, features, digits):
     generator = np.random.default_rng(seed)
     X, y = generator.normal(size=(rows, features)).round(digits), generator.normal(size=rows)
-    found = predict_with_every_subset(X, y, np.ones((2, rows)), X)
+    found = predict_forests(X, y, np.ones((2, rows)), X, every_subset=True)
     for subset in range(2**features):
         alike = (X[:, None] == X)[:, :, members(subset)].all(axis=2)
         assert found[:, subset] == pytest.approx(alike @ y / alike.sum(axis=1), abs=1e-7)
@@ -152,7 +151,7 @@ def test_a_search_that_was_cut_off_resumes(tmp_path, monkeypatch):
     assert seen == [(3, 5), (4, 5), (5, 5)]
     np.testing.assert_array_equal(resumed, search.exhaustive(X, y))
     assert not np.array_equal(resumed[1:], search.exhaustive(X, y + X[:, 1], tmp_path)[1:])
-    monkeypatch.setattr(selection, "predict_with_every_subset", None)
+    monkeypatch.setattr(selection, "predict_forests", None)
     np.testing.assert_array_equal(resumed, search.exhaustive(X, y, tmp_path))
 
 

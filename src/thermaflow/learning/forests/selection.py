@@ -12,12 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from thermaflow.errors import InputError
-from thermaflow.learning.forests.subset_trees import (
-    FULLY_GROWN,
-    TreeShape,
-    predict_with_all_features,
-    predict_with_every_subset,
-)
+from thermaflow.learning.forests.subset_trees import FULLY_GROWN, TreeShape, predict_forests
 
 MAX_FEATURES = 20
 MAX_ROWS = 2000
@@ -104,19 +99,11 @@ class ForestSearch:
         # The empty subset has no score, so its place counts the folds that are done.
         totals = np.load(path) if path and path.exists() else np.zeros(1 << X.shape[1])
         count = self.fold_count(len(y))
-
-        def correlations(
-            train: np.ndarray, bootstraps: np.ndarray, held_out: np.ndarray
-        ) -> np.ndarray:
-            found = predict_with_every_subset(
-                X[train], y[train], bootstraps, X[held_out], seed=self.seed
-            )
-            return rank_correlations(found[:, 1:], y[held_out])
-
         folds = list(self.splits(len(y)))[int(totals[0]) :]
         threads = Parallel(numba.get_num_threads(), backend="threading", return_as="generator")
-        for scores in threads(delayed(correlations)(*fold) for fold in folds):
-            totals[1:] += scores
+        correlations = delayed(self._correlations)
+        for scores in threads(correlations(X, y, fold, FULLY_GROWN, True) for fold in folds):
+            totals[1:] += scores[1:]
             totals[0] += 1
             if path:
                 _save(path, totals)
@@ -145,14 +132,15 @@ class ForestSearch:
 
     def score(self, X: np.ndarray, y: np.ndarray, shape: TreeShape = FULLY_GROWN) -> float:
         """The mean Spearman correlation over the folds, for a forest on all of X."""
-        scores = [
-            rank_correlations(
-                predict_with_all_features(X[train], y[train], counts, X[held], shape, self.seed),
-                y[held],
-            )
-            for train, counts, held in self.splits(len(y))
-        ]
+        scores = [self._correlations(X, y, fold, shape, False) for fold in self.splits(len(y))]
         return round(float(np.mean(scores)), 12)
+
+    def _correlations(
+        self, X: np.ndarray, y: np.ndarray, fold: Fold, shape: TreeShape, every_subset: bool
+    ) -> np.ndarray:
+        train, counts, held_out = fold
+        arguments = X[train], y[train], counts, X[held_out], shape, self.seed, every_subset
+        return rank_correlations(predict_forests(*arguments), y[held_out])
 
     def splits(self, rows: int) -> Iterator[Fold]:
         generator = np.random.default_rng(self.seed)

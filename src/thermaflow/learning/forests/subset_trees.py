@@ -39,44 +39,22 @@ class TreeShape:
 FULLY_GROWN = TreeShape()
 
 
-def predict_with_every_subset(
+def predict_forests(
     X: np.ndarray,
     y: np.ndarray,
     counts: np.ndarray,
     new: np.ndarray,
     shape: TreeShape = FULLY_GROWN,
     seed: int = 0,
+    every_subset: bool = False,
 ) -> np.ndarray:
-    """The forests' predictions (new rows, 2**features); bit f of a column's number is feature f.
+    """One forest's predictions (new rows, 1), for up to 62 features; or with `every_subset`, the
+    forests' (new rows, 2**features), where bit f of a column's number is feature f.
 
     X is (rows, features). `counts` (trees, rows) says how often each bootstrap drew each row.
     """
-    if shape.max_features != 1:
+    if every_subset and shape.max_features != 1:
         raise ValueError("subsets share their splits only if each split tries every feature")
-    return _predict(X, y, counts, new, shape, seed, 1 << X.shape[1])
-
-
-def predict_with_all_features(
-    X: np.ndarray,
-    y: np.ndarray,
-    counts: np.ndarray,
-    new: np.ndarray,
-    shape: TreeShape = FULLY_GROWN,
-    seed: int = 0,
-) -> np.ndarray:
-    """One forest's predictions (new rows, 1), for up to 62 features."""
-    return _predict(X, y, counts, new, shape, seed, 1)
-
-
-def _predict(
-    X: np.ndarray,
-    y: np.ndarray,
-    counts: np.ndarray,
-    new: np.ndarray,
-    shape: TreeShape,
-    seed: int,
-    subsets: int,
-) -> np.ndarray:
     # The new rows come first and have no weight. scikit-learn's trees see single precision.
     values = np.vstack([new, X]).astype(np.float32).astype(float).T
     features, rows = values.shape
@@ -87,7 +65,7 @@ def _predict(
     singles = _single_bits(rows, words)
     order = np.ascontiguousarray(np.argsort(values, axis=1, kind="stable"))
     shuffles = np.random.default_rng(seed).random((SHUFFLES, features)).argsort(axis=1)
-    sums = np.zeros((len(new), subsets))
+    sums = np.zeros((len(new), 1 << features if every_subset else 1))
     _grow(
         (0,) * words,  # a tuple's length is known to the compiler, which then unrolls the loops
         (
