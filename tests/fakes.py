@@ -13,6 +13,8 @@ from ase.calculators.emt import EMT
 from jobflow import Response, job
 
 from thermaflow.engines.calculator import EmtEngine
+from thermaflow.material import to_atoms
+from thermaflow.properties.base import PropertyMaker, Result
 
 
 class Troublesome(EMT):
@@ -115,3 +117,13 @@ def fail():
 @job
 def thread_count():
     return int(os.environ["OMP_NUM_THREADS"])
+
+
+@dataclass(kw_only=True)
+class Drifting(PropertyMaker):
+    kind: ClassVar[str] = "drifting"
+
+    def compute(self, context):
+        cell = to_atoms(context.material.found)
+        cell.set_cell(cell.cell * (1 + time.time() % 1 / 10))
+        return Result({"energy": context.calculations.evaluate([cell])[0].energy})

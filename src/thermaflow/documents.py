@@ -1,6 +1,6 @@
 """The typed document that a property's job gives, and what can be read off its fields."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
@@ -58,11 +58,17 @@ class Fields(BaseModel):
 
     model_config = ConfigDict(defer_build=True)
 
-    def keys(self) -> Iterable[str]:
-        return dict(iter(self)).keys()
+    def keys(self) -> list[str]:
+        return [*type(self).model_fields, *(self.model_extra or ())]
 
-    def items(self) -> Iterable[tuple[str, Any]]:
-        return dict(iter(self)).items()
+    def items(self) -> list[tuple[str, Any]]:
+        return [(name, getattr(self, name)) for name in self.keys()]
+
+    def __iter__(self) -> Any:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        return len(self.keys())
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name) if name in self else default

@@ -62,7 +62,7 @@ def _validated(adapter: TypeAdapter, value: Any, name: str) -> Any:
         raise InputError(f"{name} = {value!r}: {problem}") from None
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Any = cache(TypeAdapter)
 
 
 @cache

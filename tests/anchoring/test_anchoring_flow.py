@@ -30,7 +30,7 @@ def run(campaign, store=None):
     results = ResultStore.of(store)
     results.prepare()
     run_locally(build_flow(campaign, results), store=store, log=False, raise_immediately=True)
-    return results.rows(campaign.material_ids())
+    return results.rows(campaign.material_ids)
 
 
 def anchored(*materials, properties="relaxation", **settings):

@@ -123,7 +123,7 @@ def test_flows_survive_serialisation(maker):
     record = output_of(MontyDecoder().decode(json.dumps(flow, cls=MontyEncoder)))
     assert record["status"] == "ok"
     assert record["settings"]["convergence"]["max_steps"] == 77
-    assert record["units"].keys() <= record["values"].keys()
+    assert set(record["units"]) <= set(record["values"])
     assert record["engine"]["name"] == "emt"
     assert "ase" in record["versions"]
 

@@ -13,7 +13,7 @@ from maggma.stores import MemoryStore
 
 import thermaflow as tf
 from thermaflow.storage.config import connect
-from thermaflow.storage.rows import make_entry
+from thermaflow.storage.rows import make_entry, make_slot, new_request
 
 CAMPAIGN = {"materials": ["fcc:Al", "bcc:Cu"], "engine": "emt", "properties": ["elasticity"]}
 
@@ -32,7 +32,8 @@ def store(request, tmp_path):
 
 def entry(name, kind, status="ok", **values):
     header = {"material_id": name, "name": name, "engine_label": "emt", "elements": [name, "O"]}
-    return make_entry(header, kind, values, {"status": status, "reason": f"{status} {kind}"})
+    record = {"status": status, "reason": f"{status} {kind}", "values": values}
+    return [make_entry(make_slot(kind, header, {}, new_request()), record)]
 
 
 def test_a_row_has_every_property_and_its_worst_status(store):

@@ -6,8 +6,8 @@ from helpers import assert_same
 
 import thermaflow as tf
 from thermaflow.errors import InputError
+from thermaflow.studies.half_heusler.sites import site_name
 from thermaflow.workflow.campaign import Campaign
-from thermaflow.workflow.half_heuslers import site_name
 
 ALLOYS = {
     "half_heuslers": {

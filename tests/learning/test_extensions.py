@@ -14,7 +14,7 @@ from thermaflow.learning.predictors import Predictors
 from thermaflow.material import to_atoms
 
 SOURCE = Path(thermaflow.__file__).parent
-MAY_NAME_A_STUDY = ("studies/", "cli/", "structures/prototypes.py", "workflow/formulas.py")
+MAY_NAME_A_STUDY = ("studies/", "cli/", "structures/prototypes.py")
 
 
 def test_general_code_names_no_study():

@@ -7,17 +7,16 @@ from jobflow import JobStore, run_locally
 from maggma.stores import MemoryStore
 
 from thermaflow.errors import InputError
-from thermaflow.storage.results import ResultStore
+from thermaflow.storage.config import connect
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.graph import build_flow
-from thermaflow.workflow.learning.columns import Columns
 
 PAIRS = list(itertools.permutations(["Al", "Cu", "Ni", "Ag"], 2))
 
 
 @pytest.fixture
 def store():
-    return ResultStore.of(JobStore(MemoryStore()))
+    return connect(JobStore(MemoryStore()))
 
 
 def campaign_of(folder, step, materials=None, **more):
@@ -35,7 +34,7 @@ def run(campaign, store):
         build_flow(campaign, store), store=store.job_store, log=False, raise_immediately=True
     )
     assert not build_flow(campaign, store).jobs
-    return campaign.learning[0].result(campaign, store)
+    return next(store.find("learning"))
 
 
 def test_labels_join_on_composition_and_every_other_compound_has_its_reason(tmp_path, store):
@@ -55,9 +54,6 @@ def test_labels_join_on_composition_and_every_other_compound_has_its_reason(tmp_
     assert (row["space_group"], "lowest polymorph" in polymorph["reason"]) == ("Im-3m", True)
     assert row["predicted_T_m"] == pytest.approx(400)
 
-    other = campaign_of(tmp_path, step, settings={"bulk_modulus": {"volume_strain": 0.01}})
-    assert "other settings" in Columns(other.makers).problem(row, ["bulk_modulus"])
-
 
 def test_too_few_rows_end_with_a_status_and_a_reason(tmp_path, store):
     document = run(campaign_of(tmp_path, {"target": "bulk_modulus"}, [bulk("Cu")]), store)
@@ -71,7 +67,7 @@ def test_live_kriging_computes_only_its_picks_and_extends_with_the_budget(tmp_pa
     campaign = campaign_of(tmp_path, step)
     short = run(campaign, store)
     assert [each["round"] for each in short["observations"]] == [0, 0, 0, 0, 1, 1, 2]
-    rows = store.rows(campaign.material_ids())
+    rows = store.rows(campaign.material_ids)
     assert (len(rows), sum("bulk_modulus" in row for row in rows)) == (12, 7)
 
     whole = run(campaign_of(tmp_path, step | {"budget": 50}), store)

@@ -113,7 +113,7 @@ def compute(tmp_path):
         run.planned = json.dumps([job.as_dict() for job in flow.jobs], default=str)
         if flow.jobs:
             run_locally(flow, store=store.job_store, log=False, raise_immediately=True)
-        return store.rows(campaign.material_ids())
+        return store.rows(campaign.material_ids)
 
     return run
 
@@ -126,7 +126,7 @@ def test_the_lowest_polymorph_of_a_folder_is_chosen_once(tmp_path, compute):
     assert (copper["polymorph"], copper["polymorph_candidates"]) == ("fcc", 3)
     assert copper["cohesive_energy"] == pytest.approx(3.51, abs=0.02)
     assert (nickel["status"], nickel["cohesive_energy"]) == ("failed", None)
-    assert nickel["reason"].startswith("polymorph: no candidate structure")
+    assert nickel["reason"].startswith("polymorph: screening: no candidate structure")
     assert compute(["Cu", "Ni"], {"folder": "cells"}) == [copper, nickel]
     assert compute.planned == "[]"
 

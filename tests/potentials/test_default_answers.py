@@ -37,7 +37,7 @@ def rows(materials, properties, **more):
     campaign = Campaign.from_dict({"materials": materials, "properties": properties, **more})
     store = JobStore(MemoryStore())
     run_locally(build_flow(campaign), store=store, log=False, raise_immediately=True)
-    return ResultStore.of(store).rows(campaign.material_ids())
+    return ResultStore.of(store).rows(campaign.material_ids)
 
 
 def test_covalent_crystals_and_refractory_metals_have_pbes_moduli():

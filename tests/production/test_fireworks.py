@@ -1,9 +1,11 @@
+import lzma
 import os
 import time
 from pathlib import Path
 
 import mongomock_ng.gridfs
 import pytest
+from bson import json_util
 from fakes import PretendDft
 from fireworks import FWorker, LaunchPad
 from fireworks.core.rocket_launcher import launch_rocket
@@ -17,6 +19,7 @@ from thermaflow.engines import weights
 from thermaflow.engines.sevennet.potential import assemble
 
 TEMPLATES = Path(__file__).parents[2] / "stores"
+RELEASED = Path(__file__).parents[1] / "released"
 FILES = ["--launchpad", "launchpad.yaml", "--store", "store.yaml"]
 RAPIDFIRE = ["rlaunch", "-l", "launchpad.yaml", "-w", "worker.yaml", "rapidfire", "--sleep", "1"]
 ONE_METAL = {"materials": ["fcc:Al"], "engine": "emt", "properties": ["bulk_modulus"]}
@@ -66,7 +69,7 @@ def test_a_split_campaign_learns_by_itself_once_all_has_ended(mocked, tmp_path, 
     monkeypatch.setattr("thermaflow.api.BATCH_MATERIALS", 3)
     campaign = alloy_campaign(tmp_path, "fakes.Troublesome")
     sent = tf.submit(campaign, *mocked, split_above=4)
-    assert (sent["workflows"], sent["jobs"]) == (1 + 3 + 1, 4 + 8 * 3 + 1)
+    assert (sent["workflows"], sent["jobs"]) == (1 + 3 + 1, 4 + 8 * 3 + 3 + 1)
     assert tf.submit(campaign, *mocked, split_above=4)["jobs"] == 0
     assert drain(*mocked) == sent["jobs"] + 2 * sent["workflows"]
     assert_equals_local_run(tmp_path, mocked[1])
@@ -115,9 +118,36 @@ def test_a_worker_with_other_weights_computes_nothing(mocked, monkeypatch):
     tf.submit({"materials": ["fcc:Al"], "properties": "relaxation"}, *mocked)
     monkeypatch.setitem(weights.model_card()["files"], "thermaflow-1.npz", "of a later release")
     drain(*mocked)
-    assert not tf.results(mocked[1])
+    assert [row["status"] for row in tf.results(mocked[1])] == ["pending"]
     [launch] = mocked[0].launches.find()
     assert "not those that the campaign was submitted with" in str(launch["action"])
+
+
+def test_a_pool_of_any_size_stays_out_of_the_fireworks(mocked, tmp_path, monkeypatch):
+    monkeypatch.setattr("thermaflow.storage.parcels.LARGEST_LOAD", 1000)
+    monkeypatch.setattr("thermaflow.workflow.learning.search.PART", 3)
+    tf.submit(alloy_campaign(tmp_path, "emt", KRIGING), *mocked)
+    [firework] = mocked[0].fireworks.find()
+    assert "lattice" not in str(firework) and "Cu3Ni" not in str(firework)
+    drain(*mocked)
+    [result] = tf.learning_results(mocked[1])
+    assert len(result["observations"]) == tf.status(mocked[1])["materials"]["ok"] == 7
+
+
+def test_a_campaign_that_release_0_1_left_on_a_launchpad_is_recovered(mocked, tmp_path):
+    """make_launchpad.py wrote it with that release: two of its jobs had ended, and one was running."""
+    left = json_util.loads(lzma.decompress((RELEASED / "launchpad1.json.xz").read_bytes()))
+    for (database, name), documents in ((key.split("/"), each) for key, each in left.items()):
+        mocked[0].connection[database][name].insert_many(documents)
+    campaign = {"name": "left", "materials": ["fcc:Al", "fcc:Cu"], "properties": "bulk_modulus"}
+    assert tf.status(mocked[1])["materials"]["pending"] == 1
+    assert tf.submit(campaign, *mocked)["unfinished"] == 2
+    tf.submit(campaign, *mocked, recover=True)
+    drain(*mocked)
+    assert set(mocked[0].fireworks.distinct("state")) == {"COMPLETED", "ARCHIVED"}
+    rows = tf.results(mocked[1])
+    assert sorted(row["name"] for row in rows) == ["Al", "Al", "Cu"]  # the old weights' too
+    assert all(row["status"] == "ok" and row["bulk_modulus"] > 0 for row in rows)
 
 
 def test_an_embedded_store_cannot_be_submitted(mocked, tmp_path):

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import thermaflow
-from thermaflow.storage.rows import SCHEMA_VERSION
+from thermaflow.documents import SCHEMA_VERSION
 
 CAMPAIGN = {
     "materials": [f"fcc:{metal}" for metal in ("Al", "Cu", "Ni", "Pd", "Pt", "Ag", "Au")]

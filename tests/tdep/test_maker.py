@@ -99,7 +99,7 @@ def test_the_paper_preset_is_the_papers_protocol(tmp_path):
     [row] = api.run(campaign(["fcc:Cu"], preset="paper", sampling={}), out=tmp_path, workers=1).rows
     assert (row["configurations"], row["supercell_atoms"]) == (50, 27)
     assert row["cutoffs"] == pytest.approx([3.59, 3.59], abs=0.01)
-    assert ConductivityMaker(preset="paper").mesh == 35
+    assert ConductivityMaker(preset="paper").solver_settings().mesh == 35
 
 
 @pytest.mark.parametrize(

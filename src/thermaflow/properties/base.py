@@ -51,14 +51,19 @@ class Context:
         if self.material.structure is None:  # no weights tuned for a crystal can apply yet
             engine = engine.for_energies
         else:
-            engine = engine.with_tuning(self.inputs.get("anchoring", {}).get("arrays"))
+            engine = engine.with_tuning(
+                self.arrays("anchoring") if "anchoring" in self.inputs else None
+            )
         if self.prev_dir is not None and self.maker.takes_prev_dir:
             engine = engine.continuing(self.prev_dir)
         return ScheduledCalculations(engine, self.answers) if engine.fidelity == "dft" else engine
 
     def arrays(self, name: str) -> dict[str, Any]:
         """The large arrays of an upstream step."""
-        return self.inputs[name].arrays
+        document, store = self.inputs[name], self.answers.cache.store
+        if document.arrays is True and store is not None:  # it came from the cache, without them
+            return store.get_blob(document.key)
+        return document.arrays
 
     def remember(self, key: str, make: Callable[[], Any]) -> Any:
         """A JSON value that is made once, although DFT makes `compute` start again."""

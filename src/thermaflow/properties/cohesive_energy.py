@@ -98,7 +98,7 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
 
     def _atom_maker(self, engine: Engine) -> IsolatedAtomMaker:
         """It has no field, since every one of its settings has to follow from the crystal's."""
-        made = vars(self).setdefault("_atom_makers", {})
+        made = self.__dict__.setdefault("_atom_makers", {})
         if engine.id not in made:
             corrected = self._reference == "corrected"
             made[engine.id] = IsolatedAtomMaker(engine=engine, corrected=corrected).resolved()

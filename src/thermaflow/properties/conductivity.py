@@ -122,7 +122,9 @@ class ConductivityMaker(PropertyMaker):
 
     def compute(self, context: Context) -> Result:
         fitted = context.inputs["force_constants"]
-        solved = solve_conductivity(unpack(fitted.arrays).constants, self.solver_settings())
+        solved = solve_conductivity(
+            unpack(context.arrays("force_constants")).constants, self.solver_settings()
+        )
         values = summarise(solved, fitted.details["configuration_error"]) | dict(fitted.values)
         engine, elements = self.engine, context.material.elements
         values |= kappa_interval(values, elements, engine.scored_as, engine.fidelity == "dft")

@@ -1,7 +1,7 @@
 """Turn Makers and materials into jobs: each step once, and none that the cache already has."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from jobflow import Job, OutputReference
 
@@ -12,16 +12,21 @@ from thermaflow.storage.parcels import Parcel, leave_behind
 from thermaflow.storage.results import ResultStore
 from thermaflow.storage.rows import Entry, Request, make_entry, make_slot, pending_entry
 
-Output = OutputReference | Record
+Output: TypeAlias = OutputReference | Record
 
 
 class Plan:
     """Collects jobs, and the entries that the rows have until those end. It only reads `store`."""
 
     def __init__(
-        self, request: Request, store: ResultStore | None = None, known: Iterable[Record] = ()
+        self,
+        request: Request,
+        store: ResultStore | None = None,
+        known: Iterable[Record] = (),
+        portable: bool = False,
     ) -> None:
         self.request, self.store = request, store
+        self.portable = portable  # its jobs may run where they cannot reach the store
         self.jobs: list[Job] = []
         self.entries: dict[str, Entry] = {}  # all that the request asks for
         self.changed: list[Entry] = []  # those that the store has in another form, or not at all
@@ -59,7 +64,7 @@ class Plan:
     ) -> Output:
         """Plan a step, or its input at `path`. Give its job's output, or its cached record."""
         node = self.node(maker, material).at(path)
-        return self._add(maker, material, node, tuple(path), self.request | request, True)  # type: ignore[operator]
+        return self._add(maker, material, node, tuple(path), self.request | request, True)  # type: ignore[arg-type]
 
     def shared(self, makers: Sequence[StepMaker], material: Material) -> list[Output]:
         """Plan only those inputs that belong to no one material, such as isolated atoms."""
@@ -100,7 +105,10 @@ class Plan:
         return self.parcels[-1]
 
     def take_jobs(self) -> list[Job]:
+        """Hand over a batch. Later ones run beside it, so they wait only for its shared jobs."""
         jobs, self.jobs = self.jobs, []
+        planned = self._planned.items()
+        self._planned = {k: v for k, v in planned if getattr(v, "uuid", None) in self.shared_jobs}
         return jobs
 
     def lighten(self, store: ResultStore | None) -> None:
@@ -131,8 +139,8 @@ class Plan:
         if place in self._planned:
             return self._planned[place]
         output: Any = self.recall(node.key)
-        # Large arrays stay out of arguments. Their job runs again, and finds them in the cache.
-        passes_arrays = bool(output and output.get("arrays"))
+        # Large arrays stay out of arguments. If no cache can be counted on, their job runs again.
+        passes_arrays = bool(self.portable and output and output.get("arrays"))
         if output is None or (passes_arrays and is_input):
             inputs = {
                 name: self._add(root, material, each, (*path, name), request, True)
@@ -143,7 +151,7 @@ class Plan:
                 job = root.run(material, inputs, request, list(path))
                 vars(job)["name"] = f"{node.material.name} {node.maker.name}"  # not the Maker's too
                 self.jobs.append(job)
-                self.kinds[job.uuid] = "recall" if passes_arrays else node.maker.kind
+                self.kinds[job.uuid] = node.maker.kind
                 self.shared_jobs.update([job.uuid] * (node.material is not material))
                 output = job.output
         if in_row and isinstance(output, dict):

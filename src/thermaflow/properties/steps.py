@@ -58,7 +58,7 @@ class StepMaker(Maker):
             kind = each.default_factory if isinstance(each.default_factory, type) else StepMaker
             if not isinstance(given := getattr(self, each.name), kind):
                 raise InputError(
-                    f"{each.name} must be thermaflow's {kind.__name__}, not {type(given).__name__}. "
+                    f"{each.name} must be our {kind.__name__}, not {type(given).__name__}. "
                     "One of atomate2's Makers goes under `engine`"
                 )
         check_fields(self, skip=("engine", "convergence", *(each.name for each in upstream)))
@@ -73,8 +73,8 @@ class StepMaker(Maker):
 
     def recipe(self) -> dict[str, Any]:
         """Every setting but the engine, the upstream Makers' included."""
-        fields = self._fields()
-        return {k: v.recipe() if isinstance(v, StepMaker) else v for k, v in fields}
+        fields = {k: v.recipe() if isinstance(v, StepMaker) else v for k, v in self._fields()}
+        return jsanitize(fields, strict=True)
 
     @classmethod
     def described(cls) -> dict[str, Quantity]:
@@ -107,7 +107,7 @@ class StepMaker(Maker):
             "convergence": next(given, None) or Convergence(),
             "is_resolved": True,
         }
-        vars(copy).update({name: each.resolved(copy) for name, each in inner.items()})
+        copy.__dict__.update({name: each.resolved(copy) for name, each in inner.items()})
         return copy
 
     @cached_property
@@ -177,7 +177,7 @@ class Node:
 
     def basis(self) -> dict[str, str]:
         """The keys of the properties in its own row that it descends from."""
-        keys = {}
+        keys: dict[str, str] = {}
         for each in (each for each in self.inputs.values() if each.material is self.material):
             keys |= each.basis() | ({each.maker.kind: each.key} if each.maker.in_row else {})
         return keys

@@ -32,7 +32,7 @@ def upgraded(
         slots = by_row[plan["material_id"]]
         named = {"name": plan["name"], "material_id": plan["material_id"], "engine_label": ""}
         header = next((e["header"] for e in slots.values() if "name" in e["header"]), named)
-        # A result under other settings stays, since the store would otherwise show less than before.
+        # A result under other settings stays, or the store would show less than before.
         for name in plan["keys"].keys() - slots.keys():
             slots[name] = pending_entry(make_slot(name, header, {}, _request(_EARLIEST)))
     return [entry for slots in by_row.values() for entry in slots.values()]

@@ -27,7 +27,8 @@ class Parcel(MSONable):
         return cls(f"parcel {hashlib.sha256(content).hexdigest()[:32]}", content.decode())
 
     def open(self, store: ResultStore | None) -> Any:
-        if (text := self.text or (store and store.get_blob(self.key))) is None:
+        text = self.text or (None if store is None else store.get_blob(self.key))
+        if text is None:
             raise SetupError("the store lacks this job's materials. Submit the campaign again")
         return orjson.loads(text)
 

@@ -39,6 +39,7 @@ COLLECTIONS = {
 }
 # Ranges on these are common in screening. The embedded store scans for a range instead.
 RANGE_INDEXES = ("bulk_modulus", "cohesive_energy", "debye_temperature", "kappa")
+_PASSING = ("filing", "gathered", "tasks")  # parts of an output that are no part of its record
 _BATCH = 2000  # keys in one query
 
 
@@ -158,7 +159,7 @@ class ResultStore:
     def file(self, output: Record) -> None:
         """Put a job's output where its `filing` says."""
         filing: Filing = output["filing"]
-        record = {name: each for name, each in output.items() if name != "filing"}
+        record = {name: each for name, each in output.items() if name not in _PASSING}
         if filing.get("record"):
             self.put("records", record)
         if request := filing.get("learning"):

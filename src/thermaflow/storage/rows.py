@@ -76,7 +76,8 @@ def make_slot(name: str, header: dict[str, Any], basis: dict[str, str], request:
 
 def make_entry(slot: Slot, record: Record, fields: Iterable[str] = ()) -> Entry:
     material_id, name = slot["header"]["material_id"], slot["property"]
-    values = dict.fromkeys(fields) | record.get("values", {})
+    values = dict(record.get("values", {}))
+    values |= {name: None for name in fields if name not in values}
     if "structure" in values and record["status"] == "ok":
         values["structure"] = record["structure"]
     lapses = record["status"] == "pending" or name.startswith(PREDICTED)
@@ -166,7 +167,7 @@ def _row(slots: dict[str, Entry]) -> Row:
     for status in STATES:
         if names := [name for name, each in properties.items() if each["status"] == status]:
             # A cause is more use than the properties that it blocked.
-            name = min(names, key=lambda name: "blocked_by" in properties[name])
+            name = min(names, key=lambda name: properties[name].get("blocked_by") in properties)
             reason = properties[name]["reason"] or "it has not been computed yet"
             row.update(status=status, reason=f"{name}: {reason}")
             break

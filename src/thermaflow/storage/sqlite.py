@@ -34,7 +34,7 @@ class Database:
         self.connection.execute("PRAGMA journal_size_limit = 1000000")
         # Not mode=ro, which could not roll back what a killed writer left half done.
         self.connection.execute(f"PRAGMA query_only = {read_only}")
-        self.read_only, self.deferring = read_only, False
+        self.read_only, self.deferring, self.is_closed = read_only, False, False
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -67,6 +67,12 @@ class Database:
     def commit(self) -> None:
         self.connection.commit()
 
+    def close(self) -> None:
+        if not self.is_closed:
+            self.commit()
+            self.connection.close()
+        self.is_closed = True
+
 
 class SQLiteStore(Store):
     """JSON documents, found through indexes where it can and by MongoDB's rules in any case."""
@@ -81,6 +87,7 @@ class SQLiteStore(Store):
         self.collection_name = collection_name
         self.kwargs = kwargs
         self._database: Database | None = None
+        self._parent: SQLiteStore | None = None
         self._indexed: set[str] = set()
         super().__init__(**kwargs)
 
@@ -90,8 +97,13 @@ class SQLiteStore(Store):
 
     @property
     def database(self) -> Database:
-        if self._database is None:
-            self._attach(Database(self.path, self.read_only))
+        if self._database is None or self._database.is_closed:
+            # Siblings open again together, since a second connection would wait for the first.
+            self._attach(
+                self._parent.database
+                if self._parent is not None
+                else Database(self.path, self.read_only)
+            )
         assert self._database is not None
         return self._database
 
@@ -106,13 +118,13 @@ class SQLiteStore(Store):
 
     def close(self) -> None:
         if self._database is not None:
-            self._database.commit()
-            self._database.connection.close()
+            self._database.close()
             self._database = None
 
     def sibling(self, collection_name: str) -> "SQLiteStore":
         """Another collection in the same file, on the same connection."""
-        store = SQLiteStore(self.path, collection_name)
+        store = SQLiteStore(self.path, collection_name, self.read_only)
+        store._parent = self
         store._attach(self.database)
         return store
 

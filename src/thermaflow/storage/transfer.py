@@ -1,5 +1,6 @@
 """Bring results into a store, from another store or from its own jobs, and take rows out."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,6 +63,8 @@ def collect(store: StoreLike) -> int:
                 output = jobs.query_one({"uuid": job["uuid"], "index": job["index"]})["output"]
                 if (arrays := output.get("arrays")) and "blob_uuid" not in arrays:
                     opened.put_blob(output["key"], arrays)
+                if "tasks" in output:
+                    opened.put_blob(output["key"], json.loads(output["tasks"]))
                 if output["filing"].get("record"):
                     output["filing"]["record"] = _is_news(output, opened)
                 opened.file(output | ({"arrays": True} if arrays else {}))

@@ -136,7 +136,7 @@ def _makers(properties: list[Any], settings: Any, engine: Engine) -> tuple[Prope
         upstream = {
             each.name: maker(kind)
             if kind in settings and kind != "relaxation"
-            else each.default_factory()  # type: ignore[misc]
+            else each.default_factory()  # type: ignore[operator]
             for each in dataclasses.fields(cls)
             if (kind := getattr(each.default_factory, "kind", None))
         }

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from jobflow import Flow, Job, job
 
@@ -56,16 +57,26 @@ class Graph:
             material = campaign.materials[pick["index"]]
             kinds = [maker.kind for maker in wanted_makers(campaign.makers, material)]
             asked[material.row_id(campaign.engine.id)].update(kinds, ["polymorph"])
-        entries = store.among("entries", asked, "material_id") if self.jobs else None
-        entries = entries or self.plan.entries.values()  # type: ignore[assignment]
-        rows = build_rows(e for e in entries or () if e["property"] in asked[e["material_id"]])
+        entries = (
+            store.among("entries", asked, "material_id")
+            if self.jobs
+            else iter(self.plan.entries.values())
+        )
+        rows = build_rows(
+            each for each in entries if each["property"] in asked[each["material_id"]]
+        )
         return [rows[each] for each in campaign.material_ids if each in rows], learned
 
 
 def build_graph(
-    campaign: Campaign, store: ResultStore | None, retry_failed: bool, batch_size: int = BATCH
+    campaign: Campaign,
+    store: ResultStore | None,
+    retry_failed: bool,
+    batch_size: int = 0,
+    portable: bool = False,
 ) -> Graph:
-    plan = Plan(new_request(campaign.name, campaign.owner, retry_failed), store)
+    plan = Plan(new_request(campaign.name, campaign.owner, retry_failed), store, portable=portable)
+    batch_size = batch_size or BATCH
     graph, makers, materials = Graph(campaign, plan), campaign.upfront_makers(), campaign.materials
     gathered = []
     for start in range(0, len(materials), batch_size) if makers else ():
@@ -92,7 +103,8 @@ def build_flow(
     campaign: Campaign, store: StoreLike | None = None, retry_failed: bool = False
 ) -> Flow:
     """One flow for the whole campaign. With a store, it holds only what is missing there."""
-    graph = build_graph(campaign, store and as_store(store, create=False), retry_failed)  # type: ignore[arg-type]
+    cache = None if store is None else as_store(store, create=False)
+    graph = build_graph(campaign, cache, retry_failed, portable=True)
     declaring = [declare(Parcel.of(each)) for each in graph.declarations]
     return Flow([*declaring, *graph.jobs], name=campaign.name)
 
@@ -118,7 +130,7 @@ def _declarations(
             result["completed_at"],
         ):
             declarations.append(result | {"filing": {"learning": plan.request}})
-    earlier = {
+    earlier: dict[str, Any] = {
         "owner": campaign.owner,
         "before": plan.request["at"],
         "engine_id": campaign.engine.id,

@@ -80,7 +80,7 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
         kind = kinds[job.uuid]
         parents[kind].update(kinds[parent] for parent in job.input_uuids)
         materials = [each for each in job.function_args if isinstance(each, Material)]
-        if kind in ("recall", "gather"):
+        if kind == "gather":
             seconds[kind] += JOB_SECONDS
         elif isinstance(job.maker, PropertyMaker):
             seconds[kind] += cost(kind, materials[0])

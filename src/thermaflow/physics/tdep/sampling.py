@@ -12,8 +12,8 @@ _QUANTUM = SQRT_EIGENVALUE_TO_THZ * THZ_TO_EV  # ħω in eV per √(eV/(Å² amu
 SOFT_MODE_LIMIT = 0.04
 # A sample is unphysical if two atoms come closer than this fraction of their bonds.
 CLOSEST_APPROACH = 0.6
-# Lindemann's rule puts melting near 0.15; crystals with rattling atoms reach 0.25.
-MELTING_DISPLACEMENT = 0.3
+# Lindemann's rule puts a solid's limit near 0.15; crystals with rattling atoms reach 0.25.
+LINDEMANN_LIMIT = 0.3
 _SPRING_POWER = 6
 _DRAWS = 50
 
@@ -84,7 +84,7 @@ class Sampler:
     def require_solid(self, amplitudes: np.ndarray) -> None:
         """Raise `UnstableError` if the atoms move too far for the crystal to hold."""
         ratio = np.sqrt(self.spread(amplitudes)[0].mean()) / self._bonds.mean()
-        if ratio > MELTING_DISPLACEMENT:
+        if ratio > LINDEMANN_LIMIT:
             raise UnstableError(
                 f"not a stable solid at {self.temperature:g} K: atoms move by {ratio:.0%} of "
                 "the distance to their neighbours"

@@ -10,7 +10,7 @@ from thermaflow.documents import Record
 from thermaflow.learning.active_sampling import component_map
 from thermaflow.learning.base import MIN_FIT_ROWS
 from thermaflow.learning.dataset import Dataset
-from thermaflow.learning.half_heusler.discovery import Choice, Discovery
+from thermaflow.learning.discovery import Choice, Discovery
 from thermaflow.learning.summaries import Summary, left_out_summary, table
 from thermaflow.workflow.learning.search import KrigingStep, Pick, Pool, known_values
 
@@ -42,7 +42,7 @@ class DiscoveryStep(KrigingStep):
         return Discovery(self.sampling, self.goal, self.acquisition, self.components)
 
     def observe(self, pick: Pick, pool: Pool) -> Pick:
-        observed = super().observe(pick, pool)
+        observed: Pick = super().observe(pick, pool) | {"name": _name(pool, pick["index"])}
         if observed["value"] is not None and observed["value"] <= 0:
             observed.update(value=None, reason=f"its {self.target} is not positive")
         return observed
@@ -67,7 +67,7 @@ class DiscoveryStep(KrigingStep):
                 *left_out_summary(result["left_out"]),
             ]
             return result | {"status": "failed", "reason": reason, "summary": summary}
-        names = [pool.name(index) for index in indices]
+        names = [_name(pool, index) for index in indices]
         estimates = self.discovery.estimates(data.X, y, self.level)
         doubts = self.discovery.coverage(data.X, np.isfinite(y)).doubts()
         ranking = []
@@ -121,3 +121,7 @@ class DiscoveryStep(KrigingStep):
             f"numerical one. Neither holds the error of the engine, {result['engine_label']}.",
             *left_out_summary(result["left_out"]),
         ]
+
+
+def _name(pool: Pool, index: int) -> str:
+    return (pool.rows[index] or {}).get("crystal_name") or pool.candidates[index].name

@@ -16,8 +16,7 @@ from pydantic import Field
 
 from thermaflow.documents import Record
 from thermaflow.errors import InputError
-from thermaflow.formats.shipped import LABEL_TABLES
-from thermaflow.formats.training_tables import read_labels
+from thermaflow.formats.training_tables import labels_path, read_labels
 from thermaflow.learning.dataset import (
     Dataset,
     Sample,
@@ -77,7 +76,7 @@ class RegressionStep(LearningStep):
         if step.labels is None:
             columns.check([step.target], "target (or give `labels`)")
         else:
-            path = LABEL_TABLES.get(step.labels) or folder / Path(step.labels).expanduser()
+            path = labels_path(step.labels, folder)
             wanted = {composition_key(Candidate.of(each).formula) for each in campaign.materials}
             measured = defaultdict(list)
             for formula, value in read_labels(path, step.target):

@@ -51,11 +51,6 @@ class Pool:
     rows: list[Row | None]
     columns: Columns
 
-    def name(self, index: int) -> str:
-        """That of the prototype which a formula's search chose, if it tells the sites apart."""
-        _, _, chosen = (self.rows[index] or {}).get("polymorph", "").partition(":")
-        return chosen or self.candidates[index].name
-
 
 @dataclass(kw_only=True)
 class KrigingStep(LearningStep):
@@ -140,7 +135,8 @@ class KrigingStep(LearningStep):
         row = pool.rows[pick["index"]]
         reason = pool.columns.problem(row, [self.target])
         value = None if reason else pool.columns.read(row, [self.target])[self.target]
-        return {**pick, "name": pool.name(pick["index"]), "value": value, "reason": reason}
+        name = pool.candidates[pick["index"]].name
+        return {**pick, "name": name, "value": value, "reason": reason}
 
     def choose(self, data: Dataset, observed: Sequence[Pick], pool: Pool) -> list[Pick]:
         """The next batch: at random until `start` materials have a value, then by the model."""

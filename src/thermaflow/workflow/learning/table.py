@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from jobflow import job
 
 from thermaflow.errors import InputError
+from thermaflow.extensions import crystal_name
 from thermaflow.learning.dataset import source_columns
 from thermaflow.material import Material, row_id
 from thermaflow.properties.base import PropertyMaker
@@ -40,7 +41,7 @@ def slim(entries: Iterable[Entry]) -> list[Any]:
             **{name: entry[name] for name in ("material_id", "property", "basis", "requested_at")},  # type: ignore[literal-required]
             "header": {name: entry["header"].get(name) for name in _HEADER},
             "provenance": {name: entry["provenance"][name] for name in _PROVENANCE},
-            "values": {k: v for k, v in entry["values"].items() if v is not None and _is_flat(v)},
+            "values": _flat(entry["values"]),
         }
         for entry in entries
         if not entry["property"].startswith(PREDICTED)
@@ -118,6 +119,13 @@ def states(rows: Mapping[str, Row], material_ids: Sequence[str]) -> list[Any]:
     return [material_ids, [[(s["key"], s["status"]) for s in each] for each in steps]]
 
 
-def _is_flat(value: Any) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return not any(isinstance(item, list | dict) for item in items)
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Numbers, words and series. Of a structure, only the name within its family is kept."""
+    named = {**values, "crystal_name": values.get("structure") and crystal_name(values)}
+    return {
+        name: value
+        for name, value in named.items()
+        if not isinstance(
+            value[0] if isinstance(value, list) and value else value, list | dict | None
+        )
+    }
