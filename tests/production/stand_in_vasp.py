@@ -36,7 +36,8 @@ def write_vasprun(start, atoms, incar):
     numbers["LORBIT"] = 0  # no projections
     tags = "".join(f'<i type="int" name="{k}">{v}</i>' for k, v in numbers.items())
     tags += "".join(f'<i name="{k}">{incar[k]}</i>' for k in ("EDIFF", "ENCUT", "SIGMA"))
-    tags += f'<i type="string" name="GGA">{incar["GGA"]}</i><i name="NELECT">2</i>'
+    tags += f'<i type="string" name="GGA">{incar.get("GGA", "--")}</i><i name="NELECT">2</i>'
+    tags += f'<v name="MAGMOM">{"0 " * len(atoms)}</v>'
     names = ("e_fr_energy", "e_wo_entrp", "e_0_energy")
     energy = "".join(f'<i name="{n}">{atoms.get_potential_energy() - 1:.8f}</i>' for n in names)
     energy = f"<energy>{energy}</energy>"
@@ -72,11 +73,11 @@ def write_vasprun(start, atoms, incar):
 """)
 
 
-def main():
-    Path("started").write_text(f"{os.getpid()} {' '.join(sys.argv[1:])}")
-    if "crash" in sys.argv:
+def main(words):
+    Path("started").write_text(f"{os.getpid()} {' '.join(words)}")
+    if "crash" in words:
         sys.exit("forrtl: severe (174): SIGSEGV")
-    if "hang" in sys.argv:
+    if "hang" in words:
         time.sleep(300)
     incar = dict(line.split(" = ") for line in Path("INCAR").read_text().splitlines())
     start = read_vasp("POSCAR")
@@ -100,4 +101,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -34,7 +34,7 @@ def test_every_rotation_of_a_crystal_maps_its_mesh_onto_itself(centring, lengths
     cell = standard_primitive(
         Atoms(["In"] * len(sites), scaled_positions=sites, cell=lengths), 1e-3
     )
-    mesh = np.array(tf.as_engine({"name": "vasp", "kpoint_density": density}).mesh(cell))
+    mesh = np.array(tf.as_engine({"name": "qe", "kpoint_density": density}).mesh(cell))
     turns = spglib.get_symmetry((cell.cell, [[0, 0, 0]], [1]))["rotations"]
     steps = turns / mesh[:, None] * mesh  # each generator of the mesh, turned, in its divisions
     np.testing.assert_allclose(steps, steps.round(), atol=1e-9)

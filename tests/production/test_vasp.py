@@ -130,7 +130,7 @@ def test_vasp_stops_no_sooner_than_our_own_test_is_met(vasp):
 
 
 def test_a_workers_own_settings_cannot_change_the_results(vasp, monkeypatch, tmp_path):
-    monkeypatch.setattr("atomate2.SETTINGS.VASP_INCAR_UPDATES", {"NCORE": 4, "ENCUT": 300})
+    monkeypatch.setattr("atomate2.SETTINGS.VASP_INCAR_UPDATES", {"NCORE": 4, "ENCUT": 500})
     monkeypatch.setattr("atomate2.SETTINGS.VASP_GAMMA_CMD", "srun vasp_gam")
     monkeypatch.setattr("pymatgen.core.SETTINGS", {"PMG_VASP_PSP_DIR": str(tmp_path)})
     (tmp_path / "POT_GGA_PAW_PBE_54").mkdir()

@@ -1,20 +1,48 @@
-"""Any ASE calculator as an engine."""
+"""Any ASE calculator as an engine: by import path, as an object, or in an atomate2 Maker."""
 
+import copy
 import json
-import os
-import pkgutil
+import pickle
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from ase import Atoms
 
 from thermaflow.engines.base import Engine, package_version
-from thermaflow.errors import InputError
-from thermaflow.material import file_digest
+from thermaflow.engines.makers import deciding_settings, fields_of
+from thermaflow.engines.named_files import by_content, with_full_paths
+from thermaflow.engines.user_code import (
+    code_identity,
+    home_of,
+    import_current,
+    import_path,
+    package_of,
+)
+from thermaflow.errors import InputError, SetupError
+from thermaflow.material import digest
 from thermaflow.records import Evaluation
+
+# The packages behind atomate2's force fields, by the start of their names there.
+_FORCE_FIELDS = {
+    "mace": ["mace"],
+    "sevennet": ["sevenn"],
+    "chgnet": ["chgnet", "matgl"],
+    "m3gnet": ["matgl"],
+    "matpes": ["matgl"],
+    "gap": ["quippy"],
+    "nep": ["calorine"],
+    "nequip": ["nequip"],
+    "allegro": ["nequip", "allegro"],
+    "deepmd": ["deepmd"],
+    "mattersim": ["mattersim"],
+    "fairchem": ["fairchem"],
+    "upet": ["upet"],
+}
+
+_loaded: dict[str, tuple[str, Any]] = {}  # by an engine's settings: its id then, and its calculator
 
 
 def evaluate_with(calculator: Any, cell: Atoms) -> Evaluation:
@@ -24,8 +52,64 @@ def evaluate_with(calculator: Any, cell: Atoms) -> Evaluation:
     return Evaluation(cell, float(working.get_potential_energy()), forces, stress)
 
 
+@dataclass(frozen=True, kw_only=True)
+class AseEngine(Engine):
+    """Runs a calculator inside the job. Its id follows the calculator's files and code."""
+
+    scratch: tuple[str, ...] = ()  # arguments that name where the calculator writes
+    home: str | None = field(default=None, repr=False)  # the folder of a module of the user's
+
+    @property
+    def code(self) -> list[str]:
+        """Import paths; the first is what `build` gets."""
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def build(self, factory: Any) -> Any:
+        raise NotImplementedError
+
+    def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
+        calculator = self._calculator()
+        return [evaluate_with(calculator, cell) for cell in cells]
+
+    def atom_energy(self, boxed_atom: Atoms) -> float:
+        return float(self._calculator().get_potential_energy(boxed_atom.copy()))
+
+    def identity(self) -> dict[str, Any]:
+        code = code_identity(self.code, self.home)
+        return {"name": self.name, **by_content(self.settings(), self.scratch), "code": code}
+
+    @property
+    def id(self) -> str:
+        """Worked out each time, since files may change while this object lives."""
+        vars(self)["_last_id"] = now = digest(self.identity())
+        return now
+
+    def check_installed(self) -> None:
+        import_current(self.code, self.home)
+
+    def versions(self) -> dict[str, str]:
+        packages = map(package_of, self.code)
+        return super().versions() | {name: package_version(name) for name in packages}
+
+    def _calculator(self) -> Any:
+        if vars(self).get("_last_id") not in (None, now := self.id):
+            raise SetupError(
+                f"the files or the code of {self.label} changed during the run. Run it again. If "
+                "the calculator itself writes where an argument points, name that argument in "
+                "the engine's `scratch`, as in `scratch: [folder]`"
+            )
+        key = digest(self.code, self.home, self.settings())
+        if key not in _loaded or _loaded[key][0] != now:
+            factory = import_current(self.code, self.home, anew=key in _loaded)
+            _loaded[key] = now, self.build(factory)
+        return _loaded[key][1]
+
+
 @dataclass(frozen=True)
-class CalculatorEngine(Engine):
+class CalculatorEngine(AseEngine):
     """`calculator` is the import path of a class or factory, which is called with `arguments`."""
 
     calculator: str
@@ -33,36 +117,42 @@ class CalculatorEngine(Engine):
 
     name: ClassVar[str] = "ase"
 
-    def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
-        return [evaluate_with(self._loaded(), cell) for cell in cells]
+    @classmethod
+    def like(cls, calculator: Any) -> Self:
+        """The engine that builds this calculator object again in each worker."""
+        path = import_path(type(calculator))
+        with suppress(Exception):  # of any kind, from someone else's constructor
+            arguments = json.loads(json.dumps(calculator.todict(), default=_plain))
+            if _is_twin(calculator, type(calculator)(**arguments)):
+                return cls(path, arguments)
+        raise InputError(
+            f"workers cannot build this {type(calculator).__name__} again from its `parameters`. "
+            f'Write engine={{"calculator": "{path}", "arguments": {{...}}}}, with the keyword '
+            "arguments that you gave it, or name a function of yours that returns it"
+        )
 
-    def atom_energy(self, boxed_atom: Atoms) -> float:
-        return float(self._loaded().get_potential_energy(boxed_atom.copy()))
-
-    def identity(self) -> dict[str, Any]:
-        """A file counts by its content, so that retrained weights do not get the old results."""
-        arguments = {
-            name: file_digest(Path(value)) if names_a_file(value) else value
-            for name, value in self.arguments.items()
-        }
-        return super().identity() | {"arguments": arguments}
-
-    def check_installed(self) -> None:
+    def found_from(self, folder: Path) -> Self:
+        """The engine with its files and its module looked up from this folder."""
+        arguments = with_full_paths(self.arguments, folder, self.scratch)
         try:
-            pkgutil.resolve_name(self.calculator)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot import the calculator {self.calculator}: {error}") from None
+            json.dumps(arguments)
+        except TypeError as error:
+            raise InputError(f"engine: arguments must be plain values: {error}") from None
+        return replace(self, arguments=arguments, home=home_of(self.code, folder))
+
+    @property
+    def code(self) -> list[str]:
+        return [self.calculator]
+
+    def settings(self) -> dict[str, Any]:
+        return {"calculator": self.calculator, "arguments": self.arguments}
+
+    def build(self, factory: Any) -> Any:
+        return factory(**copy.deepcopy(self.arguments))
 
     @property
     def label(self) -> str:
         return self.calculator
-
-    def versions(self) -> dict[str, str]:
-        package = self.calculator.replace(":", ".").partition(".")[0]
-        return {**super().versions(), package: package_version(package)}
-
-    def _loaded(self) -> Any:
-        return _load(self.calculator, json.dumps(self.arguments))
 
 
 @dataclass(frozen=True)
@@ -72,6 +162,11 @@ class EmtEngine(CalculatorEngine):
     calculator: str = "ase.calculators.emt.EMT"
 
     name: ClassVar[str] = "emt"
+
+    def identity(self) -> dict[str, Any]:
+        """Its parameters are fixed by a paper, so ASE's release is left out."""
+        is_ases = self.calculator == EmtEngine.calculator
+        return {"name": self.name, **self.settings()} if is_ases else super().identity()
 
     def supported_elements(self) -> Iterable[str]:
         from ase.calculators.emt import parameters
@@ -84,35 +179,57 @@ class EmtEngine(CalculatorEngine):
 
 
 @dataclass(frozen=True)
-class MakerEngine(Engine):
-    """The calculator of an atomate2 force-field or ASE Maker, given as its `as_dict()`."""
+class MakerEngine(AseEngine):
+    """The calculator of an atomate2 force-field or ASE Maker."""
 
-    maker: str  # JSON, so that jobflow does not rebuild the Maker for every job
+    maker: Any
 
     name: ClassVar[str] = "atomate2"
-    packages: ClassVar[tuple[str, ...]] = ("atomate2",)
 
-    def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
-        return [evaluate_with(_load_maker(self.maker).calculator, cell) for cell in cells]
+    def found_from(self, folder: Path) -> Self:
+        """This also leaves behind any model that the user's Maker has loaded."""
+        fields = fields_of(self.maker)
+        own = {key: fields[key] for key in deciding_settings(self.maker)}
+        maker = replace(self.maker, **with_full_paths(own, folder, self.scratch))
+        return replace(self, maker=maker, home=home_of(self.code, folder))
+
+    @property
+    def code(self) -> list[str]:
+        named = getattr(self.maker, "calculator_meta", None)
+        is_path = type(named) is str and "." in named and not named.startswith("MLFF.")
+        return [import_path(type(self.maker)), *[str(named)] * is_path]
+
+    def settings(self) -> dict[str, Any]:
+        return {"maker": self.code[0], **deciding_settings(self.maker)}
+
+    def identity(self) -> dict[str, Any]:
+        name = self.label.lower()
+        behind = [
+            p for start, each in _FORCE_FIELDS.items() if name.startswith(start) for p in each
+        ]
+        return super().identity() | {"packages": code_identity(behind, None)}
+
+    def build(self, factory: Any) -> Any:
+        return factory(**copy.deepcopy(fields_of(self.maker))).calculator
 
     @property
     def label(self) -> str:
-        maker = json.loads(self.maker)
-        chosen = maker.get("calculator_meta") or maker["@class"]
-        return str(chosen["value"] if isinstance(chosen, dict) else chosen)
+        named = getattr(self.maker, "calculator_meta", None) or type(self.maker).__name__
+        return str(getattr(named, "value", named))
 
 
-def names_a_file(value: Any, folder: Path = Path()) -> bool:
-    return isinstance(value, str) and bool(Path(value).suffix) and os.path.isfile(folder / value)  # noqa: PTH113
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist()
 
 
-@cache
-def _load(path: str, arguments: str) -> Any:
-    return pkgutil.resolve_name(path)(**json.loads(arguments))
-
-
-@cache
-def _load_maker(maker: str) -> Any:
-    from monty.json import MontyDecoder
-
-    return MontyDecoder().decode(maker)
+def _is_twin(given: Any, rebuilt: Any) -> bool:
+    """Whether the two agree in all but what a calculation has left in `given`."""
+    names = {*vars(rebuilt), *(name for name in vars(given) if hasattr(rebuilt, name))}
+    for name in names - {"atoms", "results"}:
+        ours, theirs = getattr(given, name), getattr(rebuilt, name)
+        if callable(ours) and getattr(ours, "__self__", None) is given:
+            continue
+        is_unused = theirs is None and given.results and name == "nl"  # ASE's neighbour list
+        if not (is_unused or pickle.dumps(ours) == pickle.dumps(theirs) or ours == theirs):
+            return False
+    return True

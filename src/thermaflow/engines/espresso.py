@@ -18,10 +18,16 @@ from ase.data import chemical_symbols, ground_state_magnetic_moments
 from ase.units import Ry
 from pydantic import Field
 
-from thermaflow.engines.dft import Mesh
+from thermaflow.engines.dft import (
+    OPEN_SHELLS,
+    DftEngine,
+    Mesh,
+    divisions,
+    starting_moments,
+    symmetric_mesh,
+)
 from thermaflow.engines.program import (
     METALLIC_GAP,
-    ProgramEngine,
     command_words,
     last_words,
     new_folder,
@@ -45,7 +51,7 @@ _RESERVED = {
 
 
 @dataclass(frozen=True)
-class EspressoEngine(ProgramEngine):
+class EspressoEngine(DftEngine):
     """`parameters` are pw.x's own, in its units, over those chosen here."""
 
     # eV. None is the highest that SSSP recommends for the crystal's elements.
@@ -55,7 +61,9 @@ class EspressoEngine(ProgramEngine):
     energy_tolerance: Annotated[float, Field(gt=0)] = 1e-9  # eV per atom
     pseudopotentials: dict[str, str] = field(default_factory=dict)  # element to file, over SSSP's
     parameters: dict[str, Any] = field(default_factory=dict)
-    pseudo_dir: str | None = None  # by default the worker's own
+    # By default the worker's own.
+    command: str | None = None
+    pseudo_dir: str | None = None
 
     name: ClassVar[str] = "espresso"
     incidental: ClassVar[tuple[str, ...]] = ("command", "pseudo_dir")
@@ -82,6 +90,12 @@ class EspressoEngine(ProgramEngine):
             )
         known = [key.lower() for keys in pw_keys.values() for key in keys]
         check_keys(names, known, "pw.x parameter")
+
+    def mesh(self, cell: Atoms) -> Mesh:
+        return self.kpoints or symmetric_mesh(cell, divisions(cell, self.kpoint_density))
+
+    def moments(self, cell: Atoms) -> np.ndarray:
+        return starting_moments(cell, self.magnetic, OPEN_SHELLS)
 
     def calculate(self, cells: Sequence[Atoms]) -> list[Evaluation]:
         evaluations = []

@@ -24,8 +24,6 @@ class GpawEngine(DftEngine):
     """`parameters` go to GPAW as they are, over those chosen here."""
 
     smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # eV, Fermi-Dirac
-    # None polarises a crystal that has moments, V to Ni or a lanthanide, or is oxygen.
-    magnetic: bool | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
     name: ClassVar[str] = "gpaw"

@@ -129,6 +129,11 @@ class PotentialEngine(Engine):
         return identity
 
     @property
+    def id(self) -> str:
+        """Not kept, since a checkpoint may be trained further while this object lives."""
+        return digest(self.identity())
+
+    @property
     def packages(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.weights.packages
 

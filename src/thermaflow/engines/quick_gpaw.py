@@ -12,6 +12,7 @@ from ase.build import bulk
 from ase.data import atomic_numbers, covalent_radii
 from pydantic import Field
 
+from thermaflow.engines.dft import Density
 from thermaflow.engines.gpaw import GpawEngine
 from thermaflow.physics.anchoring.kpoints import even_kpoints
 from thermaflow.physics.symmetry import find_symmetry
@@ -34,7 +35,7 @@ class QuickGpawEngine(GpawEngine):
 
     functional: Literal["PBE", "PBEsol"] = "PBEsol"
     cutoff: Annotated[float, Field(ge=100, le=3000)] = 350.0
-    kpoint_density: Annotated[float, Field(ge=1, le=1e6)] = 192.0
+    kpoint_density: Density = 192.0
 
     name: ClassVar[str] = "gpaw-quick"
 
