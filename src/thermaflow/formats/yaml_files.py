@@ -1,12 +1,12 @@
 """Campaign, store and launchpad files."""
 
 import re
-import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from ruamel.yaml import YAML, YAMLError, events
-from ruamel.yaml.constructor import ConstructorError, DuplicateKeyError
+import yaml
+from yaml import YAMLError, events
+from yaml.constructor import ConstructorError
 
 from thermaflow.errors import InputError
 
@@ -15,6 +15,45 @@ MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with every alias written out
 
 _QUOTE = "Put it in quotes if it is text"
+_TAG = "tag:yaml.org,2002:"
+_DIGITS = "[0-9][0-9_]*"
+_SCALARS = {
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": f"[-+]?({_DIGITS}|0x[0-9a-fA-F]+|0o[0-7]+)",
+    "float": rf"[-+]?(({_DIGITS}(\.[0-9_]*)?|\.{_DIGITS})([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))"
+    r"|\.(nan|NaN|NAN)",
+}
+
+
+class _DuplicateKeyError(ConstructorError):
+    pass
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """PyYAML's safe loader, with the scalars and the unique keys of YAML 1.2."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str | None, list]] = {
+        first: [each for each in resolvers if each[0].endswith(("null", "merge", "timestamp"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    } | {None: [(_TAG + kind, re.compile(f"({form})$")) for kind, form in _SCALARS.items()]}
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int:
+        text = self.construct_scalar(node).replace("_", "")
+        return int(text, 10 if text.lstrip("+-").isdigit() else 0)  # 010 is ten
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        if not hasattr(node, "is_checked"):  # merged keys may repeat, and are put in below
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if (key.tag, key.value) in seen:
+                    problem = f'found duplicate key "{key.value}"'
+                    raise _DuplicateKeyError(problem=problem, problem_mark=key.start_mark)
+                seen.add((key.tag, key.value))
+            vars(node)["is_checked"] = True
+        super().flatten_mapping(node)
+
+
+_Loader.add_constructor(_TAG + "int", _Loader.construct_integer)
 
 
 def read_yaml(path: Path) -> Any:
@@ -25,8 +64,7 @@ def read_yaml(path: Path) -> Any:
         if len(content) > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit")
         _check_size(path, content)
-        with warnings.catch_warnings(action="ignore"):  # they quote lines too
-            return YAML(typ="safe", pure=True).load(content)
+        return yaml.load(content, _Loader)
     except InputError:
         raise
     except OSError as error:
@@ -34,19 +72,26 @@ def read_yaml(path: Path) -> Any:
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path}{where}: not valid YAML: {_problem(error)}") from None
-    except (ValueError, KeyError, TypeError):  # from building a value, such as the date 2020-13-45
+        raise InputError(f"{path}{where}: not valid YAML: {_problem(error, content)}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):  # such as the date 2020-13-45
         raise InputError(
             f"{path}: not valid YAML: a value only looks like a date, a number or a tag. {_QUOTE}"
         ) from None
 
 
-def _problem(error: YAMLError) -> str:
+def _problem(error: YAMLError, content: bytes) -> str:
     """The parser's complaint without what it quotes from the file, which may be a password."""
-    problem = getattr(error, "problem", None) or "it is not text in UTF-8 or UTF-16"
-    if isinstance(error, DuplicateKeyError):
-        return problem.partition(" with value")[0]
-    if problem.startswith(r"found character '\t'"):
+    if not isinstance(error, yaml.MarkedYAMLError) or not (error.problem and error.problem_mark):
+        return "it is not text in UTF-8 or UTF-16"
+    problem, mark = error.problem, error.problem_mark
+    if "nesting depth" in problem:  # the parser may look ahead, and so see it first
+        return f"it is nested over {MAX_DEPTH} levels deep, the limit"
+    if problem == "second occurrence":
+        return "two anchors have the same name"
+    if isinstance(error, _DuplicateKeyError):
+        return problem
+    line = b"".join(content.splitlines()[mark.line : mark.line + 1])
+    if re.match(rb" *\t", line) or "a tab" in problem:
         return "a tab stands where YAML needs spaces"
     if isinstance(error, ConstructorError) or problem.startswith(("found char", "found undefined")):
         return f"a value starts with a sign that YAML reserves, such as * ! % @ or {{. {_QUOTE}"
@@ -58,7 +103,7 @@ def _check_size(path: Path, content: bytes) -> None:
     total = 0
     sizes: dict[str | None, int] = {}
     open_nodes: list[tuple[str | None, int]] = []
-    for event in YAML(typ="safe", pure=True).parse(content):
+    for event in yaml.parse(content, _Loader):
         if isinstance(event, events.CollectionStartEvent):
             open_nodes.append((event.anchor, total))
             sizes[event.anchor] = MAX_VALUES  # an alias inside its own anchor has no end
