@@ -56,6 +56,15 @@ def test_a_whole_conductivity_equals_that_of_the_forces_behind_the_program(tmp_p
     assert len(list(tmp_path.glob("out/jobs/*static*/vasp-Al27-*/custodian.json*"))) == 4
 
 
+def test_a_users_maker_gives_a_campaigns_row(tmp_path):
+    from atomate2.vasp.jobs.matpes import MatPesGGAStaticMaker
+
+    maker = MatPesGGAStaticMaker(run_vasp_kwargs={"vasp_cmd": PROGRAM, "handlers": []})
+    [row] = tf.run(ALUMINIUM | {"engine": maker}, tmp_path / "out", workers=1).rows
+    assert (row["status"], row["fidelity"], row["functional"]) == ("ok", "dft", "PBE")
+    assert row["volume_per_atom"] == pytest.approx(15.93, abs=0.01)  # EMT's
+
+
 def test_a_crash_is_reported_with_its_last_words_and_its_folder(tmp_path):
     [row] = tf.run(ALUMINIUM | vasp("crash"), tmp_path / "out", workers=1).rows
     assert (row["status"], "severe (174): SIGSEGV" in row["reason"]) == ("failed", True)

@@ -14,7 +14,7 @@ MAX_FILES = 10_000
 # Words in an argument's name. In ASE, `directory` and `label` say where a calculator writes.
 _WRITTEN = re.compile(
     r"(^|_)(directory|label|prefix|txt|command|trajectory|restart|"
-    r"(work|working|run|scratch|tmp|temp|cache|log|out|output)(dir|folder|file|path)?)($|_)"
+    r"(work|working|scratch|tmp|temp|cache|log|out|output)(dir|folder|file|path)?)($|_)"
 )
 _READ = re.compile(r"model|weight|checkpoint|param|potential|pseudo|basis|species")
 _A_PLACE = re.compile(r"dir|folder|path|file|data|root|source")
