@@ -79,7 +79,7 @@ def run(
         graph = build_graph(campaign, results, retry_failed)
         graph.declare(results)
         lost = run_flow(graph.jobs, results.job_store, workers, folder, progress)
-        return Run(campaign, results, *graph.results(results), ended, lost)
+        return Run(graph.campaign, results, *graph.results(results), ended, lost)
 
 
 @path_errors()

@@ -102,7 +102,7 @@ def digest(*parts: Any) -> str:
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file, which is read again only once it has changed."""
     status = path.stat()
-    return _content_digest(path.resolve(), status.st_mtime_ns, status.st_size)
+    return _content_digest(path.resolve(), status.st_ctime_ns, status.st_ino, status.st_size)
 
 
 @cache

@@ -135,7 +135,7 @@ def test_a_pool_of_any_size_stays_out_of_the_fireworks(mocked, tmp_path, monkeyp
 
 
 def test_a_campaign_that_release_0_1_left_on_a_launchpad_is_recovered(mocked, tmp_path):
-    """make_launchpad.py wrote it with that release: two of its jobs had ended, and one was running."""
+    """make_launchpad.py wrote it with that release, after two jobs and during a third."""
     left = json_util.loads(lzma.decompress((RELEASED / "launchpad1.json.xz").read_bytes()))
     for (database, name), documents in ((key.split("/"), each) for key, each in left.items()):
         mocked[0].connection[database][name].insert_many(documents)

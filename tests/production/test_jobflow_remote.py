@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 from fakes import PretendDft
 from helpers import (
     BIN,
@@ -19,7 +20,6 @@ from helpers import (
 )
 from jobflow import Flow
 from monty.json import MontyEncoder
-from ruamel.yaml import YAML
 
 import thermaflow as tf
 
@@ -49,7 +49,7 @@ def single_flows():
 @pytest.mark.remote
 def test_the_runner_gives_the_documents_and_rows_of_a_local_run(mongod, tmp_path):
     database = mongod.write_files(tmp_path)
-    spec = YAML(typ="safe").load(tmp_path / "store.yaml")["JOB_STORE"]
+    spec = yaml.safe_load((tmp_path / "store.yaml").read_text())["JOB_STORE"]
     exports = "".join(f"export {name}={value}\n" for name, value in ENVIRONMENT.items())
     worker = {"type": "local", "scheduler_type": "shell", "work_dir": str(tmp_path / "work")}
     delays = ["delay_checkout", "delay_check_run_status", "delay_advance_status"]

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 from ase import Atoms
@@ -109,11 +110,19 @@ class AnchoredEngine(Engine):
             "potential": self.start.identity(),
             "tuning": 2,  # raise it when the same cells would give other weights
             "dft": self.dft.identity(),
-            "family": digest([structure_digest(each) for each in self.family]),  # type: ignore[arg-type]
+            "family": self._family_digest,
             "cell_atoms": self.cell_atoms,
             "max_cells": self.max_cells,
             "target": self.target,
         }
+
+    @property
+    def id(self) -> str:
+        return digest(self.identity())  # not kept, as the potential's is not
+
+    @cached_property
+    def _family_digest(self) -> str:
+        return digest([structure_digest(each) for each in self.family])  # type: ignore[arg-type]
 
     def versions(self) -> dict[str, str]:
         return self.dft.versions() | self.start.versions()

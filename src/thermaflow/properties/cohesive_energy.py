@@ -99,10 +99,10 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
     def _atom_maker(self, engine: Engine) -> IsolatedAtomMaker:
         """It has no field, since every one of its settings has to follow from the crystal's."""
         made = self.__dict__.setdefault("_atom_makers", {})
-        if engine.id not in made:
+        if (key := engine is self.engine.for_energies or engine.id) not in made:
             corrected = self._reference == "corrected"
-            made[engine.id] = IsolatedAtomMaker(engine=engine, corrected=corrected).resolved()
-        return made[engine.id]
+            made[key] = IsolatedAtomMaker(engine=engine, corrected=corrected).resolved()
+        return made[key]
 
     def compute(self, context: Context) -> Result:
         crystal = context.inputs["relaxation"]["values"]

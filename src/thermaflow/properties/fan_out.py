@@ -120,7 +120,8 @@ class ScheduledCalculations:
 
     def _values(self, cells: Sequence[Atoms], task: dict[str, Any]) -> list[dict[str, Any]]:
         structures = [_without_masses(cell) for cell in cells]
-        keys = [digest(self.engine.id, task, structure_digest(each)) for each in structures]
+        engine_id = self.engine.id
+        keys = [digest(engine_id, task, structure_digest(each)) for each in structures]
         found = self.answers.find(keys)
         if failed := next((each for each in found.values() if each["status"] != "ok"), None):
             error = UnconvergedError if failed["status"] == "unconverged" else CalculationError

@@ -135,7 +135,7 @@ class Plan:
     ) -> Output:
         """Every job belongs to the `root` Maker, so an update of that reaches its upstream jobs."""
         in_row = node.maker.in_row
-        place = node.key, node.material.row_id(node.maker.engine.id) if in_row else None
+        place = node.key, node.material.row_id(node.maker.engine_id) if in_row else None
         if place in self._planned:
             return self._planned[place]
         output: Any = self.recall(node.key)

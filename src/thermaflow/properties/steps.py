@@ -111,25 +111,30 @@ class StepMaker(Maker):
         return copy
 
     @cached_property
+    def engine_id(self) -> str:
+        """Of a resolved Maker. An engine reads its files to give it, so it is asked once."""
+        return self.engine.id
+
+    @cached_property
     def provenance(self) -> Record:
         """Of a resolved Maker: what all its records have in common."""
         return {
             "property": self.kind,
             "units": {name: each.unit for name, each in self.quantities().items() if each.unit},
             "settings": jsanitize(self.settings()),
-            "engine": {"label": self.engine.label, **jsanitize(self.engine.identity())},
+            "engine": {"label": self.engine.label, **jsanitize(self.engine_identity())},
             "versions": self.engine.versions(),
             "schema_version": SCHEMA_VERSION,
         }
 
     @cached_property
     def method_key(self) -> str:
-        return digest(self.kind, self.revision, self.engine.id, self.settings())
+        return digest(self.kind, self.revision, self.engine_id, self.settings())
 
     def header(self, material: Material, request: Request) -> dict[str, Any]:
         return {
             "name": material.name,
-            "material_id": material.row_id(self.engine.id),
+            "material_id": material.row_id(self.engine_id),
             "source": material.source,
             "campaign": request["campaign"],
             **self._engine_header,
@@ -139,7 +144,7 @@ class StepMaker(Maker):
     @cached_property
     def _engine_header(self) -> dict[str, Any]:
         names = {"engine": self.engine.name, "engine_label": self.engine.label}
-        return names | {"engine_id": self.engine.id, **self.engine.accuracy()}
+        return names | {"engine_id": self.engine_id, **self.engine.accuracy()}
 
     def _fields(self) -> Iterator[tuple[str, Any]]:
         for field in dataclasses.fields(self):

@@ -170,7 +170,7 @@ class SQLiteStore(Store):
             for document in docs if isinstance(docs, list) else [docs]:
                 text = orjson.dumps(
                     document,
-                    default=lambda value: jsanitize(value, strict=True),
+                    default=_plain,
                     option=orjson.OPT_SERIALIZE_NUMPY
                     | orjson.OPT_NON_STR_KEYS
                     | orjson.OPT_PASSTHROUGH_DATACLASS,
@@ -233,6 +233,11 @@ class SQLiteStore(Store):
                 rest = {other: value for other, value in criteria.items() if other != field}
                 return condition, [orjson.dumps(choices).decode()], rest
         return "", [], criteria
+
+
+def _plain(value: Any) -> Any:
+    # jsanitize leaves a float's subclass as it is, and atomate2's documents hold some.
+    return float(value) if isinstance(value, float) else jsanitize(value, strict=True)
 
 
 def _index_expression(field: str) -> str:

@@ -103,8 +103,12 @@ class Campaign:
         return digest(self.name, self.file)
 
     @cached_property
+    def engine_id(self) -> str:
+        return self.engine.id
+
+    @cached_property
     def material_ids(self) -> list[str]:
-        return [material.row_id(self.engine.id) for material in self.materials]
+        return [material.row_id(self.engine_id) for material in self.materials]
 
     def key(self) -> str:
         """Equal for campaigns that ask for the same work."""

@@ -1,7 +1,7 @@
 """The jobflow graph of a campaign. Building it may read a store, and writes nothing."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jobflow import Flow, Job, job
@@ -48,7 +48,7 @@ class Graph:
     def results(self, store: ResultStore) -> tuple[list[Row], list[Record]]:
         """Its rows, with nothing that another campaign asked for, and its learning results."""
         campaign, asked = self.campaign, defaultdict(set)
-        current = store.find("learning", {"owner": campaign.owner, "engine_id": campaign.engine.id})
+        current = store.find("learning", {"owner": campaign.owner, "engine_id": campaign.engine_id})
         by_name = {each["name"]: each for each in current}
         learned = [by_name[step.name] for step in campaign.learning if step.name in by_name]
         for entry in self.plan.entries.values():
@@ -56,7 +56,7 @@ class Graph:
         for pick in (pick for result in learned for pick in result.get("observations", ())):
             material = campaign.materials[pick["index"]]
             kinds = [maker.kind for maker in wanted_makers(campaign.makers, material)]
-            asked[material.row_id(campaign.engine.id)].update(kinds, ["polymorph"])
+            asked[material.row_id(campaign.engine_id)].update(kinds, ["polymorph"])
         entries = (
             store.among("entries", asked, "material_id")
             if self.jobs
@@ -75,6 +75,7 @@ def build_graph(
     batch_size: int = 0,
     portable: bool = False,
 ) -> Graph:
+    campaign = replace(campaign)  # with its ids worked out anew, as files may have changed
     plan = Plan(new_request(campaign.name, campaign.owner, retry_failed), store, portable=portable)
     batch_size = batch_size or BATCH
     graph, makers, materials = Graph(campaign, plan), campaign.upfront_makers(), campaign.materials
@@ -133,7 +134,7 @@ def _declarations(
     earlier: dict[str, Any] = {
         "owner": campaign.owner,
         "before": plan.request["at"],
-        "engine_id": campaign.engine.id,
+        "engine_id": campaign.engine_id,
         "keep": [result["key"] for result in cached],
         "names": [],
     }

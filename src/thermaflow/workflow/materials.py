@@ -11,8 +11,8 @@ from thermaflow.properties.plan import Plan
 def plan_materials(
     plan: Plan, materials: Sequence[Material], makers: Sequence[PropertyMaker], search: Any
 ) -> None:
-    engine = plan.resolved(makers[0]).engine
-    plan.look_up(material.row_id(engine.id) for material in materials)
+    engine_id = plan.resolved(makers[0]).engine_id
+    plan.look_up(material.row_id(engine_id) for material in materials)
     for material in materials:
         if material.structure is None:
             search.plan(plan, material, wanted_makers(makers, material))

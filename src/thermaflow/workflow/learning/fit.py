@@ -182,7 +182,8 @@ def learn(
     """Fit to what was known when the flow was built, and to what its jobs have given since."""
     cache = JobCache()
     listed, known = table.open(cache.store)
-    candidates = {each.row_id(makers[0].engine.id): each for each in starmap(Candidate, listed)}
+    engine_id = makers[0].engine.id
+    candidates = {each.row_id(engine_id): each for each in starmap(Candidate, listed)}
     rows = build_rows([*known, *entries_from(outputs)])
     key = step.key(makers, states(rows, list(candidates)))
     data = step.dataset(candidates, rows, Columns(makers))

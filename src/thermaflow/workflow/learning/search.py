@@ -104,7 +104,7 @@ class KrigingStep(LearningStep):
         if cached := not plan.outputs and plan.recall(key):
             earlier = [materials[pick["index"]] for pick in cached["observations"]]
             plan_materials(plan, earlier, makers, campaign.search)  # some may be lost or retried
-            picked = [each.row_id(campaign.engine.id) for each in earlier]
+            picked = [each.row_id(campaign.engine_id) for each in earlier]
             inputs = digest(states(build_rows(slim(plan.entries.values())), picked))
             if not plan.outputs and inputs == cached["inputs"]:
                 return cached
@@ -230,7 +230,8 @@ def search_round(loop: Loop, outputs: list[Any], *makers: PropertyMaker) -> Reco
         known += [each for each in entries_from(outputs) if each["property"] in cheap]
         loop = replace(loop, index=plan.pack([listed, known]))
     candidates = list(starmap(Candidate, listed))
-    material_ids = [each.row_id(makers[0].engine.id) for each in candidates]
+    engine_id = makers[0].engine.id
+    material_ids = [each.row_id(engine_id) for each in candidates]
     rows = build_rows(known)
     key = step.key(makers, states(rows, material_ids))
     pool = Pool(candidates, [rows.get(each) for each in material_ids], Columns(makers))
