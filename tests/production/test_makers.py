@@ -16,6 +16,7 @@ from atomate2.vasp.flows.mp import MPGGADoubleRelaxStaticMaker
 from atomate2.vasp.jobs import core, matpes, md, mp, phonons
 from atomate2.vasp.sets.core import StaticSetGenerator
 from custodian.vasp.handlers import PotimErrorHandler
+from helpers import run_apart
 from jobflow import Response, job
 from monty.json import MontyDecoder, MontyEncoder
 from production import stand_in_vasp
@@ -142,6 +143,31 @@ def test_powerups_reach_the_inputs_and_the_id(runs, given):
     assert ([type(each) for each in run.options["handlers"]], tasks[0].tags) == (
         [PotimErrorHandler],
         ["mine"],
+    )
+
+
+@pytest.mark.parametrize("engine", ["vasp", core.StaticMaker()], ids=["by name", "a Maker"])
+def test_a_flow_takes_powerups_and_keeps_its_task_documents(runs, monkeypatch, engine):
+    monkeypatch.setattr("thermaflow.engines.vasp.VaspEngine.check_installed", lambda _: None)
+    flow = powerups.update_user_incar_settings(
+        tf.BulkModulusMaker(engine=engine).make(COPPER), {"ENCUT": 333}
+    )
+    home = run_apart(flow)
+    document = flow.output.resolve(home)
+    assert document.values.bulk_modulus == pytest.approx(134, rel=0.02)
+    assert {run.incar["ENCUT"] for run in runs} == {333}
+    tf.collect(home)
+    tasks = tf.task_documents(home, document)
+    assert len(tasks) == len(runs) == len(tf.task_documents(home, tf.results(home)[0]))
+    assert tasks[-1]["dir_name"] == document.dir_name
+    assert tasks[0]["input"]["incar"]["ENCUT"] == 333
+
+    runs.clear()
+    run_apart(tf.RelaxationMaker(engine=engine).make(document.structure, document.dir_name))
+    assert (
+        "vasprun.xml" in runs[0].files
+        or "POSCAR.orig" in runs[0].files
+        or "CONTCAR" in runs[0].files
     )
 
 

@@ -136,9 +136,9 @@ def _declarations(
         "before": plan.request["at"],
         "engine_id": campaign.engine_id,
         "keep": [result["key"] for result in cached],
-        "names": [],
+        "names": [material.name for material in campaign.materials],
     }
-    pending, steps = store.lapsed(**earlier | {"names": [each.name for each in campaign.materials]})
+    pending, steps = store.lapsed(**earlier)
     if pending or steps:
         earlier["names"] = sorted({each["header"].get("name", "") for each in pending})
         declarations.append({"filing": {"lapse": earlier}})
