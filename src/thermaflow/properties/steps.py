@@ -122,7 +122,7 @@ class StepMaker(Maker):
             "property": self.kind,
             "units": {name: each.unit for name, each in self.quantities().items() if each.unit},
             "settings": jsanitize(self.settings()),
-            "engine": {"label": self.engine.label, **jsanitize(self.engine_identity())},
+            "engine": {"label": self.engine.label, **jsanitize(self.engine.identity())},
             "versions": self.engine.versions(),
             "schema_version": SCHEMA_VERSION,
         }
