@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
+import orjson
+from monty.json import jsanitize
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from thermaflow.material import PlainStructure, as_plain, to_sites
@@ -11,6 +13,12 @@ from thermaflow.material import PlainStructure, as_plain, to_sites
 SCHEMA_VERSION = 2
 
 Record = dict[str, Any]  # a document as it is stored: plain JSON
+
+
+def inert(settings: Any) -> Any:
+    """As JSON values, without the marks by which jobflow would turn them back into objects."""
+    text = orjson.dumps(jsanitize(settings, strict=True, enum_values=True), float)
+    return orjson.loads(text.replace(b'"@module":', b'"module":'))
 
 
 def _as_structure(given: Any) -> Any:

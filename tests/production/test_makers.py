@@ -164,11 +164,7 @@ def test_a_flow_takes_powerups_and_keeps_its_task_documents(runs, monkeypatch, e
 
     runs.clear()
     run_apart(tf.RelaxationMaker(engine=engine).make(document.structure, document.dir_name))
-    assert (
-        "vasprun.xml" in runs[0].files
-        or "POSCAR.orig" in runs[0].files
-        or "CONTCAR" in runs[0].files
-    )
+    assert "vasprun.xml" in runs[0].files
 
 
 def test_a_makers_name_and_command_are_no_part_of_the_id():

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from thermaflow.material import Material, to_plain, to_sites
 from thermaflow.properties.fan_out import Answers, ScheduledCalculations, Suspended
 from thermaflow.properties.outcomes import failure, job_config
 from thermaflow.properties.plan import Plan
-from thermaflow.properties.steps import Node, StepMaker, changed_flow
+from thermaflow.properties.steps import Node, Order, StepMaker, changed_flow
 from thermaflow.storage.cache import JobCache
 from thermaflow.storage.rows import Filing, Request, make_slot, new_request, pending_entry
 from thermaflow.structures.inputs import as_material
@@ -110,14 +110,11 @@ class PropertyMaker(StepMaker):
 
     @job(config=job_config())
     def run(
-        self,
-        material: Material,
-        inputs: dict[str, Document | Record | None],
-        request: Request,
-        path: Sequence[str],
-        replay: Any = None,
+        self, order: str, replay: Any = None, /, **awaited: Document | Record | None
     ) -> Document | Response:
-        """Compute this Maker's step, or the upstream one at `path`, unless the cache has it."""
+        """Compute this Maker's step or one upstream of it, unless the cache has that."""
+        material, request, path, known = Order.read(order)
+        inputs: dict[str, Any] = known | awaited
         node, cache = Node(self.resolved(), material).at(path), JobCache()
         for name in {*inputs, *node.inputs}:
             given = inputs.get(name, {"key": None})
@@ -138,7 +135,7 @@ class PropertyMaker(StepMaker):
             try:
                 record, arrays = _computed(node, context, cache)
             except Suspended as waiting:
-                again = self.run(material, inputs, request, path, answers.replay(waiting))
+                again = self.run(order, answers.replay(waiting), **awaited)
                 vars(again)["name"] = f"{node.material.name} {node.maker.name}"
                 return Response(replace=Flow([*waiting.jobs, again], output=again.output))
         is_new = is_new and not record.get("details", {}).get("transient")
@@ -153,7 +150,7 @@ class PropertyMaker(StepMaker):
 
     def loss(self, job: Job, reason: str) -> Record:
         """What to file for one of this Maker's jobs that raised or died. It is not cached."""
-        material, _, request, path, *_ = job.function_args
+        material, request, path, _ = Order.read(job.function_args[0])
         node = Node(self.resolved(), material).at(path)
         record = node.record("failed", reason)
         return record | {"filing": _filing(node, record, request, False)}

@@ -16,7 +16,7 @@ from ase import Atoms
 from jobflow import Job, job
 from monty.json import jsanitize
 
-from thermaflow.documents import SCHEMA_VERSION, Record
+from thermaflow.documents import SCHEMA_VERSION, Record, inert
 from thermaflow.engines.base import Engine, collecting_tasks
 from thermaflow.errors import CalculationError, UnconvergedError
 from thermaflow.material import PlainStructure, digest, moved, structure_digest, to_atoms, to_plain
@@ -158,7 +158,7 @@ def calculate(
         **outcome,
         "units": {"energy": "eV", "forces": "eV/Å", "stress": "eV/Å³"},
         "settings": task,
-        "engine": jsanitize(engine.identity()),
+        "engine": inert(engine.identity()),
         "versions": engine.versions(),
         "seconds": round(time.perf_counter() - started, 3),
         "schema_version": SCHEMA_VERSION,

@@ -7,7 +7,7 @@ from jobflow import Job, OutputReference
 
 from thermaflow.documents import Record
 from thermaflow.material import Material
-from thermaflow.properties.steps import Node, StepMaker
+from thermaflow.properties.steps import Node, Order, StepMaker
 from thermaflow.storage.parcels import Parcel, leave_behind
 from thermaflow.storage.results import ResultStore
 from thermaflow.storage.rows import Entry, Request, make_entry, make_slot, pending_entry
@@ -32,7 +32,7 @@ class Plan:
         self.changed: list[Entry] = []  # those that the store has in another form, or not at all
         self.outputs: list[OutputReference] = []  # of the jobs that will fill the pending ones
         self.parcels: list[Parcel] = []
-        self.kinds: dict[str, str] = {}  # of each step's job, by uuid
+        self.steps: dict[str, tuple[str, Material]] = {}  # what each job is for, by uuid
         self.shared_jobs: set[str] = set()  # those that belong to no one material
         self._records: dict[str, Record | None] = {each["key"]: each for each in known}
         self._planned: dict[tuple[str, str | None], Output] = {}
@@ -146,12 +146,14 @@ class Plan:
                 name: self._add(root, material, each, (*path, name), request, True)
                 for name, each in node.inputs.items()
             }
-            output = node.blocked({k: v for k, v in inputs.items() if isinstance(v, dict)})
+            known = {k: v for k, v in inputs.items() if isinstance(v, dict)}
+            output = node.blocked(known)
             if output is None:
-                job = root.run(material, inputs, request, list(path))
+                awaited = {k: v for k, v in inputs.items() if k not in known}
+                job = root.run(Order(material, request, path, known).text(), **awaited)
                 vars(job)["name"] = f"{node.material.name} {node.maker.name}"  # not the Maker's too
                 self.jobs.append(job)
-                self.kinds[job.uuid] = node.maker.kind
+                self.steps[job.uuid] = node.maker.kind, node.material
                 self.shared_jobs.update([job.uuid] * (node.material is not material))
                 output = job.output
         if in_row and isinstance(output, dict):

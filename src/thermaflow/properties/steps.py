@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
+import orjson
 from jobflow import Maker
 from monty.json import jsanitize
 
-from thermaflow.documents import SCHEMA_VERSION, Document, Quantity, Record
+from thermaflow.documents import SCHEMA_VERSION, Document, Quantity, Record, inert
 from thermaflow.engines.base import Engine
 from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import InputError
@@ -121,15 +122,15 @@ class StepMaker(Maker):
         return {
             "property": self.kind,
             "units": {name: each.unit for name, each in self.quantities().items() if each.unit},
-            "settings": jsanitize(self.settings()),
-            "engine": {"label": self.engine.label, **jsanitize(self.engine.identity())},
+            "settings": self._plain_settings,
+            "engine": {"label": self.engine.label, **inert(self.engine.identity())},
             "versions": self.engine.versions(),
             "schema_version": SCHEMA_VERSION,
         }
 
     @cached_property
     def method_key(self) -> str:
-        return digest(self.kind, self.revision, self.engine_id, self.settings())
+        return digest(self.kind, self.revision, self.engine_id, self._plain_settings)
 
     def header(self, material: Material, request: Request) -> dict[str, Any]:
         return {
@@ -142,6 +143,10 @@ class StepMaker(Maker):
         }
 
     @cached_property
+    def _plain_settings(self) -> Record:
+        return inert(self.settings())
+
+    @cached_property
     def _engine_header(self) -> dict[str, Any]:
         names = {"engine": self.engine.name, "engine_label": self.engine.label}
         return names | {"engine_id": self.engine_id, **self.engine.accuracy()}
@@ -151,7 +156,7 @@ class StepMaker(Maker):
             if field.name not in ("name", "engine", "only"):
                 value = getattr(self, field.name)
                 is_plain = isinstance(value, Maker) or not dataclasses.is_dataclass(value)
-                yield field.name, value if is_plain else dataclasses.asdict(value)
+                yield field.name, value if is_plain else dict(vars(value))
 
     def _inner(self) -> Iterator[tuple[str, "StepMaker"]]:
         return ((name, each) for name, each in vars(self).items() if isinstance(each, StepMaker))
@@ -215,6 +220,26 @@ class Node:
                 at = given["completed_at"]
                 return self.record(given["status"], reason, blocked_by=name, completed_at=at)
         return None
+
+
+class Order(NamedTuple):
+    """What a job is to do, apart from its Maker and the outputs that it waits for."""
+
+    material: Material
+    request: Request
+    path: Sequence[str]  # of upstream names, from the Maker to the job's own step
+    known: dict[str, Record]  # the inputs that were there when it was planned
+
+    def text(self) -> str:
+        """As one string, which jobflow does not search through for references at every turn."""
+        material = self.material
+        fields = material.name, material.structure, material.origin, material.source
+        return orjson.dumps([fields, *self[1:]]).decode()
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        material, *others = orjson.loads(text)
+        return cls(Material(*material), *others)
 
 
 def changed_flow(maker: StepMaker, upstream: str) -> InputError:

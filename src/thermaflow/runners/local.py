@@ -118,8 +118,9 @@ def run_flow(
         while pool.dispatch(lambda: Worker(min(cores, cpu_count()), folder, log, mark)):
             pool.serve_until_a_job_ends()
         pool.commit()
-    with suppress(OSError):
-        (folder / JOBS_FOLDER).rmdir()  # if no job left a file
+    for unused in [*(folder / JOBS_FOLDER).glob(".spare-*"), folder / JOBS_FOLDER]:
+        with suppress(OSError):
+            unused.rmdir()  # the last one only if no job left a file
     return pool.lost
 
 
@@ -133,7 +134,7 @@ class _Pool:
     ) -> None:
         self.schedule = schedule
         self.results = results
-        self.cores = cores
+        self.cores, self.most_threads = cores, cpu_count()
         self.workers: list[Worker] = []
         self.lost: list[LostJob] = []
         self.on_progress = on_progress
@@ -146,7 +147,7 @@ class _Pool:
             if worker is None:
                 self.workers.append(worker := new_worker())
             # With fewer jobs than cores, the jobs get the spare cores as threads.
-            threads = max(1, min(free // len(self.schedule.ready), cpu_count()))
+            threads = max(1, min(free // len(self.schedule.ready), self.most_threads))
             worker.start(self.schedule.take(), threads, self.results.identity)
         if time.monotonic() >= self.commit_due:
             self.commit()  # after the start, so that the disk's wait overlaps with work
@@ -186,7 +187,8 @@ class _Pool:
             stop_programs(worker.mark)
             kind, content = "error", _describe_exit(worker.stop())
         if kind == "store":
-            worker.send(self._store_call(*content))
+            answers = [self._store_call(*call) for call in content]
+            worker.send(next((each for each in answers if each[0] is not None), answers[-1]))
             return False
         node, worker.node, worker.threads = worker.node, None, 0
         assert node is not None

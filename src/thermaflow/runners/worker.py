@@ -7,14 +7,17 @@ import sys
 import traceback
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from multiprocessing.connection import Connection
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from jobflow import CURRENT_JOB, JobStore
+import orjson
+from jobflow import CURRENT_JOB, Job, JobStore, OutputReference
+from jobflow.core.schemas import JobStoreDocument
 from maggma.core import Store
 from maggma.stores import MemoryStore
 from threadpoolctl import threadpool_limits
@@ -23,6 +26,9 @@ from thermaflow.storage.results import ResultStore
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 JOBS_FOLDER = "jobs"
+_POINTS_ON = re.compile(b"OutputReference|blob_uuid")
+
+_unsent: list[tuple] = []
 
 
 class RemoteStore(Store):
@@ -67,8 +73,9 @@ class RemoteStore(Store):
 
     groupby = MemoryStore.groupby
 
-    def _ask(self, method: str, args: tuple, kwargs: dict, address: Any = None) -> Any:
-        self.connection.send(("store", (address or self.address, method, args, kwargs)))
+    def _ask(self, method: str, args: tuple, kwargs: dict) -> Any:
+        calls, _unsent[:] = [*_unsent, (self.address, method, args, kwargs)], []
+        self.connection.send(("store", calls))
         error, value = self.connection.recv()
         if error is not None:
             raise error
@@ -76,13 +83,56 @@ class RemoteStore(Store):
 
 
 class RemoteResults(ResultStore):
-    """The runner has prepared the store, and files a job's output in one message."""
+    """The runner has prepared the store, and gets a job's filing along with the next message."""
 
     def prepare(self) -> None:
         pass
 
     def file(self, output: dict[str, Any]) -> None:
-        self.job_store.docs_store._ask("file", (output,), {}, ("results", ""))
+        _unsent.append((("results", ""), "file", (dict(output),), {}))
+
+
+class WorkerJobStore(JobStore):
+    """Skips work that jobflow repeats, which would be most of a quick job's time."""
+
+    def resolve_ours(self, job: Job) -> None:
+        """thermaflow's own jobs take their inputs as plain values, so one query does for all."""
+        if not (job.config.expose_store and job.function.__module__.startswith("thermaflow.")):
+            return
+        uuids: list[str] = []
+        arguments = [job.function_args, job.function_kwargs]
+        _over_references(arguments, lambda reference: uuids.append(reference.uuid))
+        stored = (
+            self.docs_store.query({"uuid": {"$in": uuids}}, ["uuid", "index", "output"])
+            if uuids
+            else ()
+        )
+        outputs = {each["uuid"]: each["output"] for each in sorted(stored, key=itemgetter("index"))}
+
+        def resolved(reference: OutputReference) -> Any:
+            output = outputs.get(reference.uuid)
+            if reference.attributes or _POINTS_ON.search(orjson.dumps(output, str)):
+                return reference.resolve(self, on_missing=job.config.on_missing_references)
+            return output
+
+        job.function_args, job.function_kwargs = _over_references(arguments, resolved)
+        job.config.resolve_references = False
+
+    def update(self, docs: Any, key: Any = None, save: Any = None) -> None:
+        if isinstance(docs, JobStoreDocument) and not (save or self.save or docs.metadata):
+            self.docs_store.update(dict(docs), key=key)  # the job has made its output plain
+        else:
+            super().update(docs, key, save)
+
+
+def _over_references(value: Any, change: Callable[[OutputReference], Any]) -> Any:
+    if isinstance(value, OutputReference):
+        return change(value)
+    if isinstance(value, list | tuple):
+        return [_over_references(each, change) for each in value]
+    if isinstance(value, dict):
+        return {name: _over_references(each, change) for name, each in value.items()}
+    return value
 
 
 class _AdditionalStores(dict):
@@ -101,7 +151,7 @@ class _AdditionalStores(dict):
 
 
 def serve(connection: Connection) -> None:
-    store = JobStore(RemoteStore(connection, ("jobs", "")), _AdditionalStores(connection))
+    store = WorkerJobStore(RemoteStore(connection, ("jobs", "")), _AdditionalStores(connection))
     store.thermaflow_results = results = RemoteResults(store)
     limit, jobs_folder = 0, Path.cwd() / JOBS_FOLDER
     while True:
@@ -110,6 +160,7 @@ def serve(connection: Connection) -> None:
             _limit_threads(limit := threads)
         try:
             job = pickle.loads(payload)
+            store.resolve_ours(job)
             with _own_folder(jobs_folder, job.name) as folder:
                 response = job.run(store, job_dir=folder)
             response.output = None  # it is in the store
@@ -126,13 +177,18 @@ def _own_folder(parent: Path, name: str) -> Iterator[Path]:
     """Work in a new folder, which is kept if the job leaves files in it."""
     prefix = re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:60]
     folder = parent / f"{prefix}-{uuid.uuid4().hex[:8]}"
-    folder.mkdir(parents=True)
+    spare = parent / f".spare-{os.getpid()}"
+    try:
+        spare.rename(folder)
+    except FileNotFoundError:
+        folder.mkdir(parents=True)
     try:
         with chdir(folder):
             yield folder
     finally:
         with suppress(OSError):
-            folder.rmdir()
+            if not os.listdir(folder):  # noqa: PTH208
+                folder.rename(spare)  # which is quicker than to make one for every job
 
 
 def _limit_threads(count: int) -> None:

@@ -175,8 +175,7 @@ class SQLiteStore(Store):
                     | orjson.OPT_NON_STR_KEYS
                     | orjson.OPT_PASSTHROUGH_DATACLASS,
                 ).decode()
-                same = self._matches({field: document[field] for field in fields})
-                row_id, _ = next(same, (None, None))
+                row_id = self._row_id({field: document[field] for field in fields})
                 connection.execute(
                     f'REPLACE INTO "{self.collection_name}" VALUES (?, ?)', (row_id, text)
                 )
@@ -198,6 +197,18 @@ class SQLiteStore(Store):
             f'CREATE TABLE IF NOT EXISTS "{self.collection_name}" '
             f"(id INTEGER PRIMARY KEY, doc TEXT)"
         )
+
+    def _row_id(self, key: dict) -> int | None:
+        """Most writes are of a new key or a plain one, for which no document need be read."""
+        field, value = next(iter(key.items()))
+        if field in self._indexed and isinstance(value, str):
+            query = (
+                f'SELECT min(id) FROM "{self.collection_name}" WHERE {_index_expression(field)} = ?'
+            )
+            [row_id] = self._collection.execute(query, [value]).fetchone()
+            if row_id is None or len(key) == 1:
+                return row_id
+        return next(self._matches(key), (None,))[0]
 
     def _matches(self, criteria: dict) -> Iterator[tuple[int, dict]]:
         if not self.database.has_table(self.collection_name):

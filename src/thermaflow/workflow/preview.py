@@ -57,7 +57,8 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
     """The graph with its jobs grouped by kind, and an estimate that is good to a factor of 3."""
     campaign, jobs = graph.campaign, graph.jobs
     seconds_per_call = _call_timer(campaign.engine, campaign.materials)
-    kinds = {job.uuid: graph.plan.kinds.get(job.uuid) or job.function.__name__ for job in jobs}
+    steps = graph.plan.steps
+    kinds = {j.uuid: steps[j.uuid][0] if j.uuid in steps else j.function.__name__ for j in jobs}
     seconds: dict[str, float] = defaultdict(float)
     parents: dict[str, set[str]] = defaultdict(set)
     sizes: dict[str, Size] = {}
@@ -83,7 +84,7 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
         if kind == "gather":
             seconds[kind] += JOB_SECONDS
         elif isinstance(job.maker, PropertyMaker):
-            seconds[kind] += cost(kind, materials[0])
+            seconds[kind] += cost(*steps[job.uuid])
         elif materials:  # the properties of a formula, planned once its structure is found
             makers = [each for each in job.function_args if isinstance(each, PropertyMaker)]
             seconds[kind] += all_properties(materials[0], makers)

@@ -34,6 +34,7 @@ from thermaflow.settings import check_keys, from_mapping
 from thermaflow.storage.cache import JobCache
 from thermaflow.storage.parcels import Parcel
 from thermaflow.storage.rows import (
+    PREDICTED,
     Request,
     Row,
     build_rows,
@@ -89,8 +90,9 @@ class RegressionStep(LearningStep):
         return step
 
     def plan(self, campaign: Campaign, plan: Plan) -> Record | None:
-        known, material_ids = slim(plan.entries.values()), campaign.material_ids
-        key = self.key(campaign.makers, states(build_rows(known), material_ids))
+        known = [e for e in plan.entries.values() if not e["property"].startswith(PREDICTED)]
+        material_ids = campaign.material_ids
+        key = self.key(campaign.makers, states(known, material_ids))
         plan.look_up(material_ids)
         if cached := not plan.outputs and plan.recall(key):
             for entry in prediction_entries(cached, plan.request):
@@ -100,7 +102,7 @@ class RegressionStep(LearningStep):
         for material_id in material_ids:
             slot = make_slot(fields[0], {"material_id": material_id}, {}, plan.request)
             plan.enter(pending_entry(slot, fields))
-        table = plan.pack([[tuple(Candidate.of(each)) for each in campaign.materials], known])
+        table = plan.pack([[tuple(Candidate.of(each)) for each in campaign.materials], slim(known)])
         plan.jobs.append(learn(self, table, list(plan.outputs), plan.request, *campaign.makers))
         plan.jobs[-1].name = f"learn {self.name}"
         return None
@@ -184,8 +186,8 @@ def learn(
     listed, known = table.open(cache.store)
     engine_id = makers[0].engine.id
     candidates = {each.row_id(engine_id): each for each in starmap(Candidate, listed)}
-    rows = build_rows([*known, *entries_from(outputs)])
-    key = step.key(makers, states(rows, list(candidates)))
+    known += entries_from(outputs)
+    rows, key = build_rows(known), step.key(makers, states(known, list(candidates)))
     data = step.dataset(candidates, rows, Columns(makers))
     names = {row_id: each.name for row_id, each in candidates.items()}
     try:

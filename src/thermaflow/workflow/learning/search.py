@@ -99,20 +99,20 @@ class KrigingStep(LearningStep):
     def plan(self, campaign: Campaign, plan: Plan) -> Record | None:
         makers, materials = campaign.makers, campaign.materials
         cheap = self.cheap(makers)
-        known = slim(each for each in plan.entries.values() if each["property"] in cheap)
-        key = self.key(makers, states(build_rows(known), campaign.material_ids))
+        known = [each for each in plan.entries.values() if each["property"] in cheap]
+        key = self.key(makers, states(known, campaign.material_ids))
         if cached := not plan.outputs and plan.recall(key):
             earlier = [materials[pick["index"]] for pick in cached["observations"]]
             plan_materials(plan, earlier, makers, campaign.search)  # some may be lost or retried
             picked = [each.row_id(campaign.engine_id) for each in earlier]
-            inputs = digest(states(build_rows(slim(plan.entries.values())), picked))
+            inputs = digest(states(slim(plan.entries.values()), picked))
             if not plan.outputs and inputs == cached["inputs"]:
                 return cached
         parts = [
             plan.pack([(m.structure, m.origin, m.source) for m in materials[start : start + PART]])
             for start in range(0, len(materials), PART)
         ]
-        index = plan.pack([[tuple(Candidate.of(each)) for each in materials], known])
+        index = plan.pack([[tuple(Candidate.of(each)) for each in materials], slim(known)])
         loop = Loop(self, index, parts, campaign.search, plan.request)
         plan.jobs.append(loop.next_job(plan.outputs, makers))
         plan.outputs = [*plan.outputs, plan.jobs[-1].output]
@@ -233,7 +233,7 @@ def search_round(loop: Loop, outputs: list[Any], *makers: PropertyMaker) -> Reco
     engine_id = makers[0].engine.id
     material_ids = [each.row_id(engine_id) for each in candidates]
     rows = build_rows(known)
-    key = step.key(makers, states(rows, material_ids))
+    key = step.key(makers, states(known, material_ids))
     pool = Pool(candidates, [rows.get(each) for each in material_ids], Columns(makers))
     (data, reasons), picks = step.dataset(pool), loop.picks
     while True:
@@ -261,7 +261,7 @@ def search_round(loop: Loop, outputs: list[Any], *makers: PropertyMaker) -> Reco
         key, makers, None if best else f"no material gave a value of {step.target}"
     )
     result |= {
-        "inputs": digest(states(rows, [material_ids[pick["index"]] for pick in picks])),
+        "inputs": digest(states(entries, [material_ids[pick["index"]] for pick in picks])),
         "goal": step.goal,
         "predictors": step.predictors,
         "best": best,

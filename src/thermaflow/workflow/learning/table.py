@@ -1,5 +1,6 @@
 """The rows that a learning job reads, from its arguments and the outputs of the jobs before it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -113,10 +114,13 @@ def stored_columns(predictors: Iterable[str]) -> list[str]:
     return [name for name in source_columns(predictors) if name != "formula"]
 
 
-def states(rows: Mapping[str, Row], material_ids: Sequence[str]) -> list[Any]:
+def states(entries: Iterable[Entry], material_ids: Sequence[str]) -> list[Any]:
     """What decides a learning step's result, besides its own settings."""
-    steps = (rows.get(each, {}).get("properties", {}).values() for each in material_ids)
-    return [material_ids, [[(s["key"], s["status"]) for s in each] for each in steps]]
+    steps = defaultdict(list)
+    for entry in entries:
+        if (provenance := entry["provenance"])["status"] != "pending":
+            steps[entry["material_id"]].append(f"{provenance['key']} {provenance['status']}")
+    return [(each, sorted(set(steps[each]))) for each in material_ids]
 
 
 def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
