@@ -14,6 +14,7 @@ import numpy as np
 
 from thermaflow import api
 from thermaflow.formats.training_tables import read_labels
+from thermaflow.material import as_plain
 from thermaflow.studies.melting import CRYSTALS, DESCRIPTOR_TABLE, PUBLISHED_TABLE
 from thermaflow.studies.melting.predictor import DESCRIPTORS, ENGINE
 
@@ -60,7 +61,7 @@ def polymorph(row: dict) -> str:
 def write_crystals(rows: list[dict], source: str) -> None:
     lines = []
     for row in rows:
-        structure = dict(row["structure"])
+        structure = as_plain(row["structure"])
         for part in ("lattice", "coords"):
             structure[part] = (np.round(structure[part], 6) + 0.0).tolist()
         crystal = {"name": row["name"], "polymorph": polymorph(row), "structure": structure}

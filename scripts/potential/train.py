@@ -30,7 +30,7 @@ from thermaflow.potentials.network import Arrays, CompiledNetwork
 from thermaflow.potentials.optimiser import Soap
 from thermaflow.records import Evaluation
 
-BATCHES, BATCH_ATOMS = 4, 90  # in a step
+BATCH_ATOMS = 90
 FAMILY_COPIES, ELASTIC_COPIES = 8, 200  # of each DFT pair in an epoch
 OPENED_COPIES = 8
 VALIDATION_PAIRS = 500
@@ -172,6 +172,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--rates", type=float, nargs=2, required=True)
     parser.add_argument("--static", type=float, default=1.0, help="see loss.slopes")
+    parser.add_argument("--batches", type=int, default=4, help="in a step")
     parser.add_argument("--start", type=Path)
     parser.add_argument("--out", type=Path, default=WORK / "state.pickle")
     parser.add_argument("--every", type=int, default=1000, help="steps between checkpoints")
@@ -191,7 +192,7 @@ def main() -> None:
     with ThreadPoolExecutor(args.threads) as pool:
         for step in range(1, args.steps + 1):
             rate = np.interp(step, [0, args.steps], args.rates) * min(1, resumed or step / 50)
-            trainer.step([next(batches) for _ in range(BATCHES)], rate, args.static, pool)
+            trainer.step([next(batches) for _ in range(args.batches)], rate, args.static, pool)
             if step % args.every and step < args.steps:
                 continue
             model = trainer.arrays | trainer.mean
@@ -199,6 +200,7 @@ def main() -> None:
                 "steps": step,
                 "rates": [args.rates[0], round(float(rate), 6)],
                 "static": args.static,
+                "batches": args.batches,
                 "pairs": len(pairs),
                 "core_minutes": round((time.process_time() - started) / 60, 1),
             }

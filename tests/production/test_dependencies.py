@@ -3,8 +3,10 @@
 import ast
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
@@ -30,3 +32,9 @@ def test_every_import_is_declared_with_a_lower_bound_and_nothing_else_is():
     declared = [Requirement(each) for each in project["dependencies"] + extras]
     assert {each.name for each in declared} == imported()
     assert [each.name for each in declared if ">=" not in str(each.specifier)] == []
+
+
+def test_no_modules_import_each_other():
+    modules = grimp.build_graph("thermaflow", cache_dir=None)
+    imports = {each: modules.find_modules_directly_imported_by(each) for each in modules.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from ase import Atoms
 
 from thermaflow.engines.base import Engine
-from thermaflow.engines.weights import CORRECTION, EMBEDDED, NEQUIX, Weights, weights_of
+from thermaflow.engines.weights import CORRECTION, EMBEDDED, Weights, weights_of
 from thermaflow.errors import InputError
 from thermaflow.material import digest
 from thermaflow.physics.relaxation import Convergence, Freedom
@@ -51,8 +51,7 @@ class PotentialEngine(Engine):
 
     @property
     def functional_name(self) -> str | None:
-        by_default = "PBEsol" if self.model in (EMBEDDED, NEQUIX) else self.weights.functional
-        return self.functional or by_default
+        return self.weights.imitates(self.functional)
 
     @property
     def potential(self) -> "Potential":

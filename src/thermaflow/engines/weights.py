@@ -46,6 +46,12 @@ class Weights:
         """The file's SHA-256."""
         raise NotImplementedError
 
+    def imitates(self, asked: str | None) -> str | None:
+        """The functional of its results. The named teacher and its student default to PBEsol."""
+        if asked not in (None, "PBE", "PBEsol"):
+            raise InputError(f"functional = {asked!r}: it must be 'PBE' or 'PBEsol'")
+        return asked or ("PBEsol" if self.model in (EMBEDDED, NEQUIX) else self.functional)
+
     def require(self) -> None:
         """Raise SetupError, saying what to do, unless the right file is at hand."""
 

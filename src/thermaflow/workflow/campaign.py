@@ -33,6 +33,13 @@ KEYS = (
     "learning",
 )
 
+METHODS = {
+    "regression": "thermaflow.workflow.learning.fit:RegressionStep",
+    "kriging": "thermaflow.workflow.learning.search:KrigingStep",
+    "forests": "thermaflow.workflow.learning.forest_committee:CommitteeStep",
+    "discovery": "thermaflow.workflow.learning.discovery:DiscoveryStep",
+}
+
 
 @dataclass(frozen=True)
 class Campaign:
@@ -91,9 +98,7 @@ class Campaign:
         name = str(content.get("name", "campaign"))
         campaign = cls(name, engine, makers, tuple(materials), search)
         if content.get("learning"):
-            from thermaflow.workflow.learning import read_steps
-
-            steps = read_steps(_as_list(content["learning"]), folder, campaign)
+            steps = _steps(_as_list(content["learning"]), folder, campaign)
             campaign = dataclasses.replace(campaign, learning=tuple(steps))
         return campaign
 
@@ -119,6 +124,22 @@ class Campaign:
         """Those for every material: all, unless a learning step chooses what to compute."""
         choosing = [step.cheap(self.makers) for step in self.learning if step.chooses_materials]
         return [m for m in self.makers if not choosing or any(m.kind in each for each in choosing)]
+
+
+def _steps(specs: list[Any], folder: Path, campaign: Campaign) -> list[Any]:
+    """Check the campaign's `learning:` list, and read the tables that it names."""
+    steps: list[Any] = []
+    for spec in specs:
+        if not isinstance(spec, Mapping):
+            raise InputError(f"a learning step must be a mapping with a `target`, not {spec!r}")
+        settings = dict(spec)
+        method = settings.pop("method", "regression")
+        check_keys([method], METHODS, "learning method")
+        step = resolve_name(METHODS[method]).read(settings, folder, campaign)
+        if any(step.name == other.name for other in steps):
+            raise InputError(f"two learning steps are named {step.name!r}; give each a `name`")
+        steps.append(step)
+    return steps
 
 
 def _as_list(value: Any) -> list[Any]:

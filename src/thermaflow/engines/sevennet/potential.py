@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 
-from thermaflow.engines.weights import CORRECTION, EMBEDDED, Checkpoint, Weights
+from thermaflow.engines.weights import CORRECTION, EMBEDDED, Checkpoint, Weights, weights_of
 from thermaflow.errors import CalculationError, InputError
 from thermaflow.potentials.correction import PairCorrection
 from thermaflow.potentials.graph import Graph
@@ -112,9 +112,8 @@ def load_potential(model: str = EMBEDDED, functional: Any = None) -> Potential:
 
     `functional` is "PBE" or "PBEsol", and by default what the engine of that model gives.
     """
-    from thermaflow.engines.potential import PotentialEngine
-
-    return PotentialEngine(model, functional).potential
+    weights = weights_of(model)
+    return assemble(weights, weights.digest, weights.imitates(functional) == "PBEsol", "")
 
 
 @lru_cache(maxsize=6)
