@@ -96,7 +96,7 @@ def test_every_cell_that_an_engine_gets_has_the_moments(monkeypatch):
         EmtEngine, "calculate", lambda self, cells: seen.extend(cells) or calculate(self, cells)
     )
     relaxed = elasticity(layered_magnet())["structure"]
-    assert sorted(Structure(**relaxed).site_properties["magmom"]) == [-1, 1]
+    assert sorted(relaxed.site_properties["magmom"]) == [-1, 1]
     assert all(sorted(each.get_initial_magnetic_moments()) == [-1, 1] for each in seen)
 
     seen.clear()
