@@ -6,13 +6,7 @@ from ase.build import bulk
 from ase.neighborlist import neighbor_list
 from ase.spacegroup import crystal
 
-from thermaflow.physics.phonons.force_constants import (
-    BornCharges,
-    Cell,
-    ForceConstants,
-    Pairs,
-    Triplets,
-)
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
 
 
 def spring_constants(atoms, cutoff, stiffness=3.0, softening=1.5):
@@ -33,7 +27,7 @@ def spring_constants(atoms, cutoff, stiffness=3.0, softening=1.5):
         [((a, i, j), (r, t), -s * u * cubic) for i, r, s in ends for j, t, u in ends]
     )
     cell = Cell(atoms.cell.array, atoms.get_scaled_positions(wrap=False), atoms.numbers)
-    return ForceConstants(cell, Pairs(pairs[0], pairs[1][:, 0], pairs[2]), Triplets(*triplets))
+    return ForceConstants(cell, pairs, triplets)
 
 
 def _merged(parts):
@@ -42,7 +36,7 @@ def _merged(parts):
     keys, which = np.unique(keys, axis=0, return_inverse=True)
     blocks = np.zeros((len(keys), *[3] * order))
     np.add.at(blocks, which, np.concatenate([part[2] for part in parts]))
-    return keys[:, :order], keys[:, order:].reshape(len(keys), -1, 3), blocks
+    return Tensors(keys[:, :order], keys[:, order:], blocks)
 
 
 def rock_salt(cubic=False):

@@ -1,12 +1,12 @@
 """phono3py, set up with exactly our force constants."""
 
 import numpy as np
+from ase.data import atomic_masses
 from phono3py import Phono3py
 from phonopy.structure.atoms import PhonopyAtoms
 
 from thermaflow.physics.phonons.dipole import dipole_supercell_constants
 from thermaflow.physics.phonons.force_constants import Cell
-from thermaflow.physics.phonons.masses import standard_masses
 from thermaflow.units import COULOMB_EV_A
 
 
@@ -17,7 +17,7 @@ def phono3py_with(constants, mesh, smearing=None, supercell=None, harmonic_super
         numbers=cell.numbers,
         cell=cell.lattice,
         scaled_positions=cell.positions,
-        masses=standard_masses(cell.numbers),
+        masses=atomic_masses[cell.numbers],
     )
     peer = Phono3py(
         unit,
@@ -56,7 +56,7 @@ def tensors(voigt):
 
 
 def _offsets(cell, clusters):
-    shifts = clusters.shifts.reshape(len(clusters.atoms), -1, 3)
+    shifts = clusters.shifts[:, 1:]
     return cell.positions[clusters.atoms[:, 1:]] + shifts - cell.positions[clusters.atoms[:, :1]]
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ase.build import bulk
+from ase.data import atomic_masses
 from hypothesis import given
 from hypothesis import strategies as st
 from solver import model_crystals
@@ -12,7 +13,7 @@ from thermaflow.physics.phonons.dipole import DipoleSum, dipole_supercell_consta
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix, frequencies, require_stable
 from thermaflow.physics.phonons.lattices import diagonal_form, reduced_basis, shortest_images
-from thermaflow.physics.phonons.masses import masses_and_variances, standard_masses
+from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.units import COULOMB_EV_A, SQRT_EIGENVALUE_TO_THZ
 
 matrices = (
@@ -38,7 +39,7 @@ def test_an_unstable_crystal_is_named_with_its_wavevector_and_frequency():
 def test_a_slightly_broken_sum_rule_is_not_an_instability():
     constants = model_crystals.rock_salt()
     pairs = constants.pairs
-    on_site = (pairs.atoms[:, 0] == pairs.atoms[:, 1]) & ~pairs.shifts.any(axis=1)
+    on_site = (pairs.atoms[:, 0] == pairs.atoms[:, 1]) & ~pairs.shifts.any(axis=(1, 2))
     noisy = replace(pairs, blocks=pairs.blocks - 1e-3 * on_site[:, None, None] * np.eye(3))
     assert frequencies(constants.cell, noisy, [0, 0, 0]).min() < -0.1
     require_stable(constants.cell, noisy)
@@ -49,7 +50,7 @@ def test_splitting_of_the_optical_modes():
     cell, born = constants.cell, model_crystals.born_charges(constants.cell)
     *_, transverse, longitudinal = frequencies(cell, constants.pairs, [1e-5, 2e-5, 0], born)[0]
     field = 4 * np.pi * COULOMB_EV_A * 1.5**2 / (3 * abs(np.linalg.det(cell.lattice)))
-    expected = field * np.sum(1 / standard_masses(cell.numbers)) * SQRT_EIGENVALUE_TO_THZ**2
+    expected = field * np.sum(1 / atomic_masses[cell.numbers]) * SQRT_EIGENVALUE_TO_THZ**2
     assert longitudinal**2 - transverse**2 == pytest.approx(expected, rel=1e-6)
 
 

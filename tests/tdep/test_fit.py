@@ -20,7 +20,7 @@ from tdep.crystals import (
 from thermaflow.errors import InputError
 from thermaflow.formats import tdep
 from thermaflow.physics.tdep.cutoffs import build_model
-from thermaflow.physics.tdep.dense import fold, unfold_pairs, unfold_triplets
+from thermaflow.physics.tdep.dense import fold, unfold, unfold_pairs
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.from_forces import fit_force_set
 from thermaflow.physics.tdep.supercell import Supercell, choose_supercell
@@ -97,7 +97,7 @@ def test_triplets_close_in_the_crystal_and_obey_the_sum_rule():
     moves = rattled(supercell, 10)
     fit = build_model(supercell, (9, 9)).fit(moves, rattled(supercell, 10, seed=1))
     triplets = fit.constants.triplets
-    sides = np.diff(triplets.shifts, axis=1, prepend=0, append=0) @ COPPER.cell.array
+    sides = np.diff(triplets.shifts, axis=1, append=0) @ COPPER.cell.array
     assert fit.cutoffs == pytest.approx((3.59, 3.59))
     assert np.linalg.norm(sides, axis=2).max() == pytest.approx(3.59)
     assert np.abs(fold(supercell, triplets, supercell.homes).sum(axis=2)).max() < 1e-9
@@ -111,7 +111,7 @@ def test_turning_a_relaxed_crystal_makes_no_force_whatever_the_noise():
 
     def largest_force(pairs):
         cell = supercell.unit
-        places = (cell.positions[pairs.atoms[:, 1]] + pairs.shifts) @ cell.lattice
+        places = (cell.positions[pairs.atoms[:, 1]] + pairs.shifts[:, 1]) @ cell.lattice
         forces = np.einsum("nab,nb->na", pairs.blocks, np.cross([1, 2, 3], places))
         return np.abs(forces[pairs.atoms[:, 0] == 0].sum(axis=0)).max()
 
@@ -151,7 +151,7 @@ def test_unfolding_keeps_the_forces_when_images_are_equally_near():
     homes = np.array([3, 12])
     second, third = fold(small, constants.pairs, homes), fold(small, constants.triplets, homes)
     assert fold(small, unfold_pairs(small, second, homes, None), homes) == pytest.approx(second)
-    assert np.allclose(fold(small, unfold_triplets(small, third, homes), homes), third)
+    assert np.allclose(fold(small, unfold(small, third, homes), homes), third)
 
 
 @pytest.mark.parametrize("atoms", [COPPER, WURTZITE, MONOCLINIC, bulk("Mg", a=2.5, c=9)])

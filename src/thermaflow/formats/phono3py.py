@@ -36,19 +36,20 @@ from thermaflow.formats.phonopy_objects import (
 )
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants
 from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.cutoffs import MAX_PARAMETERS
 from thermaflow.physics.tdep.dense import (
     SupercellConstants,
     fold,
     holding_multiple,
     holding_supercell,
+    unfold,
     unfold_pairs,
-    unfold_triplets,
     whole_pairs,
 )
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell, require_size
-from thermaflow.physics.tdep.whole_supercell import Symmetry, WholeSupercell
+from thermaflow.physics.tdep.whole_supercell import WholeSupercell
 from thermaflow.units import COULOMB_EV_A
 
 _ASK_CALCULATOR = "Say which units the numbers have: --calculator vasp is Å and eV, qe bohr and Ry"
@@ -101,7 +102,7 @@ class Phono3pyFiles:
             sites = self._harmonic_sites
             pairs = unfold_pairs(sites, *_read_array(path, sites, 2), born)
         with blaming(self._folder / "fc3.hdf5") as path:
-            triplets = unfold_triplets(self._sites, *_read_array(path, self._sites, 3))
+            triplets = unfold(self._sites, *_read_array(path, self._sites, 3))
         return ForceConstants(self.cell, pairs, triplets, born)
 
     def force_set(self) -> tuple[ForceSet, Symmetry]:
@@ -189,9 +190,10 @@ class Phono3pyFiles:
         self, supercell: PhonopyAtoms, displacements: np.ndarray, forces: np.ndarray, symmetry: Any
     ) -> tuple[ForceSet, Symmetry]:
         cell = to_cell(supercell, self._length)
+        turns, moves = (symmetry.symmetry_operations[k] for k in ("rotations", "translations"))
         return (
             ForceSet(self.cell, cell, displacements * self._length, forces * self._force),
-            Symmetry(symmetry.symmetry_operations, self._tolerance),
+            Symmetry(cell, turns, moves, self._tolerance),
         )
 
 

@@ -28,21 +28,10 @@ from thermaflow.formats.phonopy_objects import (
     to_phonopy,
 )
 from thermaflow.physics.phonons.conductivity import default_mesh
-from thermaflow.physics.phonons.force_constants import (
-    BornCharges,
-    Cell,
-    ForceConstants,
-    Pairs,
-    Triplets,
-)
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
 from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
-from thermaflow.physics.tdep.clusters import SYMMETRY_TOLERANCE, Clusters
-from thermaflow.physics.tdep.dense import (
-    holding_supercell,
-    permutation_mean,
-    unfold_pairs,
-    whole_pairs,
-)
+from thermaflow.physics.symmetry import POSITION_TOLERANCE
+from thermaflow.physics.tdep.dense import holding_supercell, unfold_pairs, whole_pairs
 from thermaflow.physics.tdep.supercell import Supercell, require_size
 from thermaflow.units import BOHR, HARTREE
 
@@ -85,7 +74,7 @@ class ShengBTEFiles:
             # born(:, i, atom) runs over the field, for the displacement i.
             charges = _filled(self._crystal.get("born"), (self._atoms, 3, 3), 0).mT
             dielectric = _filled(self._crystal.get("epsilon"), (3, 3), np.eye(3))
-            return symmetric_charges(to_phonopy(self.cell), charges, dielectric, SYMMETRY_TOLERANCE)
+            return symmetric_charges(to_phonopy(self.cell), charges, dielectric, POSITION_TOLERANCE)
 
     def force_constants(self, born: BornCharges | None) -> ForceConstants:
         """An `espresso.ifc2` that leaves out the dipole part brings its own charges."""
@@ -100,7 +89,7 @@ class ShengBTEFiles:
             pairs = self._phonopy_pairs(born)
         return ForceConstants(self.cell, pairs, self._triplets(), born)
 
-    def _phonopy_pairs(self, born: BornCharges | None) -> Pairs:
+    def _phonopy_pairs(self, born: BornCharges | None) -> Tensors:
         sites = _supercell(self.cell, self._repeats)
         atoms, lines = len(sites.atoms), NumberLines(find_file(self._folder / SECOND))
         rows, columns = (lines.rows(1, 2 if lines.starts_with_numbers(2) else 1)[0])[[0, -1]]
@@ -112,7 +101,7 @@ class ShengBTEFiles:
             dense = table[..., 2:].reshape(-1, atoms, 3, 3)
             return unfold_pairs(sites, dense, homes, born)
 
-    def _espresso_pairs(self, born: BornCharges | None) -> tuple[Pairs, BornCharges | None]:
+    def _espresso_pairs(self, born: BornCharges | None) -> tuple[Tensors, BornCharges | None]:
         with blaming(find_file(self._folder / "espresso.ifc2")) as path:
             text, unit = read_text(path), to_phonopy(self.cell)
             header, reader = text.split(maxsplit=4), PH_Q2R(io.StringIO(text))
@@ -130,13 +119,13 @@ class ShengBTEFiles:
             dense[np.arange(len(homes)), homes] -= dense.sum(axis=1)  # the sum rule, as ShengBTE
             if reader.borns is None:
                 return unfold_pairs(sites, dense, homes, born), born
-            born = symmetric_charges(unit, reader.borns, reader.epsilon, SYMMETRY_TOLERANCE)
+            born = symmetric_charges(unit, reader.borns, reader.epsilon, POSITION_TOLERANCE)
             # q2r.x splits at Λ² = α (2π/alat)². α is 1 unless it follows the flag T.
             alpha = re.findall(r"^ *T[ \t]*(\S*)", text, re.MULTILINE)[0] or 1
             ewald = np.sqrt(float(alpha)) * 2 * np.pi / (float(header[3]) * BOHR)
             return unfold_pairs(sites, dense, homes, None), born and replace(born, ewald=ewald)
 
-    def _triplets(self) -> Triplets:
+    def _triplets(self) -> Tensors:
         lines = NumberLines(find_file(self._folder / THIRD))
         table = lines.records(lines.integer("the number of triplets", 1), [1, 3, 3, 3] + [4] * 27)
         shifts = table[:, 1:7].reshape(-1, 2, 3) @ np.linalg.inv(self.cell.lattice)
@@ -150,9 +139,8 @@ class ShengBTEFiles:
                 raise InputError(f"{lines.path}: triplet {np.argwhere(wrong)[0, 0] + 1} {cause}")
         if lines.remaining:
             raise InputError(f"{lines.path}: more follows the {len(table)} triplets of line 1")
-        listed = Clusters(atoms, np.insert(np.rint(shifts).astype(np.int64), 0, 0, axis=1))
-        clusters, blocks = permutation_mean(listed, values[..., 3].reshape(-1, 3, 3, 3))
-        return Triplets(clusters.atoms, clusters.shifts[:, 1:], blocks)
+        blocks = values[..., 3].reshape(-1, 3, 3, 3)
+        return Tensors(atoms, np.rint(shifts).astype(np.int64), blocks).permutation_mean()
 
 
 def _filled(values: Any, shape: tuple[int, ...], default: Any = np.nan) -> np.ndarray:
@@ -200,7 +188,7 @@ def write_folder(folder: Path, constants: ForceConstants) -> None:
     with (folder / THIRD).open("w") as file:
         file.write(f"{len(triplets.atoms)}\n")
         for index, (a, b, c) in enumerate(triplets.atoms + 1):
-            file.write(f"\n{index + 1}\n{format_rows(triplets.shifts[index] @ cell.lattice)}")
+            file.write(f"\n{index + 1}\n{format_rows(triplets.shifts[index, 1:] @ cell.lattice)}")
             file.write(f"{a} {b} {c}\n{components % (*triplets.blocks[index].ravel(),)}")
 
 

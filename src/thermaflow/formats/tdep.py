@@ -13,13 +13,7 @@ from thermaflow.errors import InputError
 from thermaflow.formats.number_lines import NumberLines, format_rows
 from thermaflow.formats.poscar import read_poscar, write_poscar
 from thermaflow.physics.phonons.dipole import ewald_parameter
-from thermaflow.physics.phonons.force_constants import (
-    BornCharges,
-    Cell,
-    ForceConstants,
-    Pairs,
-    Triplets,
-)
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
 from thermaflow.physics.phonons.masses import masses_and_variances, mean_and_variance, with_masses
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell
@@ -157,48 +151,37 @@ def read_force_constants(folder: Path | str) -> ForceConstants:
     name = next((name for name in PAIR_FILES if (folder / name).exists()), PAIR_FILES[1])
 
     lines = NumberLines(folder / name)
-    homes, values = _read_clusters(lines, cell, [1, 3, 3, 3, 3])
-    pairs = Pairs(
-        np.column_stack([homes, _indices(lines, values[:, 0], cell)]),
-        _whole(lines, values[:, 1:4]),
-        values[:, 4:].reshape(-1, 3, 3),
-    )
-    born = _read_polar_part(lines, len(cell.numbers))
-
-    lines = NumberLines(folder / f"{name}_thirdorder")
-    _, values = _read_clusters(lines, cell, [1] * 3 + [3] * 12)
-    shifts = _whole(lines, values[:, 3:12]).reshape(-1, 3, 3)
-    triplets = Triplets(
-        _indices(lines, values[:, :3], cell),
-        shifts[:, 1:] - shifts[:, :1],
-        values[:, 12:].reshape(-1, 3, 3, 3),
-    )
+    pairs, born = _read_tensors(lines, cell, 2), _read_polar_part(lines, len(cell.numbers))
+    triplets = _read_tensors(NumberLines(folder / f"{name}_thirdorder"), cell, 3)
     return ForceConstants(cell, pairs, triplets, born)
 
 
-def _read_clusters(
-    lines: NumberLines, cell: Cell, widths: list[int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The home atom of each cluster, and the numbers on its lines."""
-    atoms = len(cell.numbers)
-    lines.integer(f"the number of atoms, which {UNIT_CELL} also gives,", atoms, atoms)
+def _read_tensors(lines: NumberLines, cell: Cell, order: int) -> Tensors:
+    count, listed = len(cell.numbers), _listed_atoms(order)
+    lines.integer(f"the number of atoms, which {UNIT_CELL} also gives,", count, count)
     lines.rows(1, 1)  # the cutoff
+    widths = [1] * listed + [3] * (listed + 3 ** (order - 1))
     records = [
-        lines.records(lines.integer("the number of clusters", 0), widths) for _ in range(atoms)
+        lines.records(lines.integer("the number of clusters", 0), widths) for _ in range(count)
     ]
-    return np.repeat(np.arange(atoms), [len(record) for record in records]), np.vstack(records)
+    atoms, shifts, blocks = np.hsplit(np.vstack(records), [listed, 4 * listed])
+    if ((atoms < 1) | (atoms > count)).any():
+        raise InputError(f"{lines.path}: an atom index is outside 1 to {count}")
+    homes = np.repeat(np.arange(count), [len(record) for record in records])
+    atoms = np.column_stack([homes, _whole(lines, atoms) - 1])[:, -order:]
+    shifts = _whole(lines, shifts).reshape(-1, listed, 3)
+    return Tensors(atoms, shifts, blocks.reshape(-1, *[3] * order))
+
+
+def _listed_atoms(order: int) -> int:
+    """The file of pairs leaves out the home atom."""
+    return 1 if order == 2 else order
 
 
 def _whole(lines: NumberLines, values: np.ndarray) -> np.ndarray:
     if np.abs(values - np.rint(values)).max(initial=0) > 1e-4:
         raise InputError(f"{lines.path}: an index or lattice vector is not a whole number")
     return np.rint(values).astype(np.int64)
-
-
-def _indices(lines: NumberLines, values: np.ndarray, cell: Cell) -> np.ndarray:
-    if ((values < 1) | (values > len(cell.numbers))).any():
-        raise InputError(f"{lines.path}: an atom index is outside 1 to {len(cell.numbers)}")
-    return _whole(lines, values) - 1
 
 
 def _read_polar_part(lines: NumberLines, atoms: int) -> BornCharges | None:
@@ -231,16 +214,10 @@ def write_force_constants(folder: Path | str, constants: ForceConstants) -> None
     )
 
 
-def _format_clusters(cell: Cell, clusters: Pairs | Triplets) -> str:
-    atoms = clusters.atoms
-    order = atoms.shape[1]
-    shifts = np.zeros((len(atoms), order, 3))
-    shifts[:, 1:] = clusters.shifts.reshape(-1, order - 1, 3)
-    places = (cell.positions[atoms] + shifts) @ cell.lattice
-    cutoff = np.linalg.norm(places - np.roll(places, 1, axis=1), axis=2).max(initial=0)
+def _format_clusters(cell: Cell, clusters: Tensors) -> str:
+    atoms, cutoff = clusters.atoms, clusters.diameter(cell)
     moved = np.rint(cell.positions - _wrapped(cell).positions)[atoms]
-    shifts += moved - moved[:, :1]
-    first = 1 if order == 2 else 0  # the file of pairs leaves out the home atom
+    shifts, first = clusters.shifts + moved - moved[:, :1], -_listed_atoms(clusters.order)
     parts = [f"{len(cell.numbers)} # atoms in the unit cell\n{cutoff + 1e-5:.6f} # cutoff, A\n"]
     for home in range(len(cell.numbers)):
         chosen = np.flatnonzero(atoms[:, 0] == home)

@@ -1,31 +1,9 @@
 """Distances in a periodic crystal."""
 
-from typing import NamedTuple
-
 import numpy as np
 from ase import Atoms
-from pymatgen.optimization.neighbors import find_points_in_spheres
 
-
-class Bonds(NamedTuple):
-    """Every ordered pair within a cutoff, periodic images included."""
-
-    first: np.ndarray  # (bonds,)
-    second: np.ndarray  # (bonds,)
-    vectors: np.ndarray  # (bonds, 3), from first to second, Å
-    lengths: np.ndarray  # (bonds,), Å
-
-
-def find_bonds(atoms: Atoms, cutoff: float) -> Bonds:
-    # A reduced cell keeps the search small however skewed the given one is.
-    lattice = np.ascontiguousarray(atoms.cell.minkowski_reduce()[0].array)
-    positions = (atoms.positions @ np.linalg.inv(lattice)) % 1.0 @ lattice
-    first, second, shifts, lengths = find_points_in_spheres(
-        positions, positions, float(cutoff), np.ones(3, dtype=np.int64), lattice
-    )
-    distinct = (first != second) | shifts.any(axis=1)
-    vectors = positions[second] + shifts @ lattice - positions[first]
-    return Bonds(first[distinct], second[distinct], vectors[distinct], lengths[distinct])
+from thermaflow.kernels.neighbours import find_bonds
 
 
 def nearest_neighbor_distance(atoms: Atoms) -> float:

@@ -3,18 +3,20 @@
 Atoms that differ in mass or magnetic moment are distinct, so a magnetic order keeps its cell.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import spglib
 from ase import Atoms
 
-from thermaflow.errors import CalculationError
-from thermaflow.material import moved, own_masses, own_moments
-from thermaflow.physics.kinds import site_kinds
+from thermaflow.errors import CalculationError, InputError
+from thermaflow.material import moved
+from thermaflow.physics.cell import Cell, as_cell
 
 EXACT = 1e-5  # Å; for cells that are already symmetrised
+POSITION_TOLERANCE = 1e-3  # Å; for cells from files
 
 VOIGT_PAIRS = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
 
@@ -29,14 +31,79 @@ def _unit_strains() -> np.ndarray:
 UNIT_STRAINS = _unit_strains()  # an orthonormal basis of the symmetric tensors, in Voigt order
 
 
+class NoSymmetryError(InputError, CalculationError):
+    """spglib cannot make sense of a cell, whether the user gave it or a relaxation reached it."""
+
+
 @dataclass(frozen=True)
 class Symmetry:
-    """The operations of a crystal's space group."""
+    """Operations of a cell's space group, several for each rotation if it is not primitive."""
 
-    number: int
-    symbol: str
-    rotations: np.ndarray  # (operations, 3, 3), Cartesian
-    images: np.ndarray  # (operations, atoms), where each operation takes each atom
+    cell: Cell
+    turns: np.ndarray  # (operations, 3, 3), integer, acting on fractional positions
+    translations: np.ndarray  # (operations, 3)
+    tolerance: float  # Å
+    number: int = 0
+    symbol: str = ""
+    reversals: np.ndarray | bool = False  # (operations,), whether time is reversed too
+
+    @classmethod
+    def of(cls, cell: Cell, tolerance: float = POSITION_TOLERANCE) -> "Symmetry":
+        found = ask_spglib(spglib.get_symmetry_dataset, cell, symprec=tolerance)
+        operations = found.rotations.astype(np.int64), found.translations
+        return cls(cell, *operations, tolerance, int(found.number), found.international)
+
+    def __len__(self) -> int:
+        return len(self.turns)
+
+    def subset(self, keep: np.ndarray) -> "Symmetry":
+        chosen = {"turns": self.turns[keep], "translations": self.translations[keep]}
+        return replace(self, **chosen, reversals=self.signs[keep] < 0)
+
+    @property
+    def signs(self) -> np.ndarray:
+        return np.where(self.reversals, -1.0, np.ones(len(self)))
+
+    @cached_property
+    def rotations(self) -> np.ndarray:
+        """(operations, 3, 3), Cartesian, acting on displacements."""
+        return self.cell.lattice.T @ self.turns @ np.linalg.inv(self.cell.lattice.T)
+
+    @cached_property
+    def exact_rotations(self) -> np.ndarray:
+        """The same, exactly orthogonal even if the lattice is given to few digits."""
+        metric = self.cell.lattice @ self.cell.lattice.T
+        exact = np.linalg.cholesky((self.turns.mT @ metric @ self.turns).mean(axis=0))
+        lattice = exact @ np.linalg.solve(np.linalg.cholesky(metric), self.cell.lattice)
+        return lattice.T @ self.turns @ np.linalg.inv(lattice.T)
+
+    @cached_property
+    def on_wavevectors(self) -> np.ndarray:
+        """(operations, 3, 3), Cartesian, acting on wavevectors and group velocities."""
+        return np.ascontiguousarray(self.signs[:, None, None] * np.linalg.inv(self.rotations).mT)
+
+    @cached_property
+    def images(self) -> np.ndarray:
+        """(operations, atoms), the atom that each atom becomes."""
+        return np.array([self.cell.locate(each)[0] for each in self._moved()])
+
+    @cached_property
+    def shifts(self) -> np.ndarray:
+        """(operations, atoms, 3), the integer lattice vector of that atom's cell."""
+        return np.rint(self._moved() - self.cell.positions[self.images]).astype(np.int64)
+
+    def _moved(self) -> np.ndarray:
+        return self.cell.positions @ self.turns.mT + self.translations[:, None]
+
+    def average(self, tensors: np.ndarray) -> np.ndarray:
+        """The part of the crystal's `tensors` (..., 3, 3) that every operation leaves alone."""
+        turns = self.on_wavevectors
+        return np.tensordot(tensors, np.einsum("oai,obj->ijab", turns, turns) / len(turns))
+
+    def average_on_atoms(self, tensors: np.ndarray) -> np.ndarray:
+        """The same for a tensor on each atom, (atoms, 3, 3)."""
+        rotations = self.exact_rotations[:, None]
+        return (rotations.mT @ tensors[self.images] @ rotations).mean(axis=0)
 
     def strain_rotations(self) -> np.ndarray:
         """How each operation acts on the components along UNIT_STRAINS: (operations, 6, 6)."""
@@ -61,34 +128,23 @@ class Symmetry:
 
 
 def find_symmetry(atoms: Atoms, tolerance: float = EXACT) -> Symmetry:
-    dataset = _spglib(spglib.get_symmetry_dataset, atoms, symprec=tolerance)
-    lattice, fractional = atoms.cell.array, atoms.get_scaled_positions()
-    images = []
-    for rotation, translation in zip(dataset.rotations, dataset.translations, strict=True):
-        offsets = (fractional @ rotation.T + translation)[:, None] - fractional
-        images.append(np.square((offsets - offsets.round()) @ lattice).sum(axis=2).argmin(axis=1))
-    rotations = lattice.T @ dataset.rotations @ np.linalg.inv(lattice.T)
-    return Symmetry(int(dataset.number), dataset.international, rotations, np.array(images))
+    return Symmetry.of(as_cell(atoms), tolerance)
 
 
 def standard_primitive(atoms: Atoms, tolerance: float) -> Atoms:
     """The symmetrised primitive cell in spglib's standard orientation, sorted by element."""
-    lattice, fractional, kinds = _spglib(
-        spglib.standardize_cell, atoms, to_primitive=True, symprec=tolerance
+    cell = as_cell(atoms)
+    lattice, fractional, kinds = ask_spglib(
+        spglib.standardize_cell, cell, to_primitive=True, symprec=tolerance
     )
     order = np.argsort(kinds, kind="stable")
-    alike = (kinds[order, None] == _kinds(atoms)).argmax(axis=1)
+    alike = (kinds[order, None] == cell.kinds).argmax(axis=1)
     return moved(atoms[alike], lattice, fractional[order] @ lattice)
 
 
-def _kinds(atoms: Atoms) -> np.ndarray:
-    return site_kinds(atoms.numbers, own_masses(atoms), own_moments(atoms))
-
-
-def _spglib(function: Any, atoms: Atoms, **options: Any) -> Any:
-    found = function((atoms.cell.array, atoms.get_scaled_positions(), _kinds(atoms)), **options)
-    if found is None:
-        raise CalculationError("spglib could not find the symmetry of the cell")
+def ask_spglib(function: Any, cell: Cell, **options: Any) -> Any:
+    if (found := function((cell.lattice, cell.positions, cell.kinds), **options)) is None:
+        raise NoSymmetryError("the symmetry of the cell cannot be found; do two atoms overlap?")
     return found
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 from ase.data import covalent_radii
-from numba import njit
 
+from thermaflow.kernels.compiling import compiled
 from thermaflow.potentials.graph import Graph
 from thermaflow.potentials.kernels.edges import fade
 
@@ -30,7 +30,7 @@ class PairCorrection:
         return _gaussians(lengths, bonds, reaches, self._centres, self._width)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _gaussians(
     lengths: np.ndarray, bonds: np.ndarray, reaches: np.ndarray, centres: np.ndarray, width: float
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -7,16 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from ase import Atoms
-from ase.geometry import complete_cell, minkowski_reduce
-from matscipy.neighbours import neighbour_list
 
 from thermaflow.errors import CalculationError
+from thermaflow.kernels.neighbours import find_bonds
 from thermaflow.records import Evaluation
 
 MIN_DISTANCE = 0.01  # Å
-MAX_EXTENT = 1e5  # Å
 MIN_VOLUME = 0.5  # Å³ per atom; diamond has 5.7
-_THIN = 1.0  # Å between lattice planes, below which a shorter basis is worth finding
 
 
 @dataclass(frozen=True)
@@ -32,10 +29,10 @@ class Graph:
     @classmethod
     def of(cls, cell: Atoms, radii: np.ndarray) -> Graph:
         """The pairs within the sum of their `radii`, which go by atomic number."""
-        cutoff = 2 * float(radii[cell.numbers].max())
-        receivers, senders, vectors, lengths = neighbour_list(
-            "ijDd", cutoff=cutoff, positions=cell.positions, cell=_search_basis(cell), pbc=cell.pbc
-        )
+        if cell.pbc.all() and (volume := cell.cell.volume / len(cell)) < MIN_VOLUME:
+            raise CalculationError(f"the cell has collapsed to {volume:.2g} Å³ per atom")
+        cutoff = 2 * radii[cell.numbers].max()
+        receivers, senders, vectors, lengths = find_bonds(cell, cutoff, cell.pbc)
         if len(lengths) and lengths.min() < MIN_DISTANCE:
             edge = lengths.argmin()
             raise CalculationError(f"atoms {receivers[edge]} and {senders[edge]} coincide")
@@ -90,25 +87,3 @@ class Graph:
                 Evaluation(cell, float(energies[atoms].sum()), forces[atoms], stress)
             )
         return evaluations
-
-
-def _search_basis(cell: Atoms) -> np.ndarray:
-    """A basis of the cell's lattice in which the search for neighbours is short."""
-    basis = cell.cell.array
-    if not (np.abs(basis).max() < MAX_EXTENT and np.abs(cell.positions).max() < MAX_EXTENT):
-        raise CalculationError(
-            f"the cell or its positions are not finite, or beyond {MAX_EXTENT:g} Å"
-        )
-    if not cell.pbc.all():
-        if np.linalg.matrix_rank(basis * cell.pbc[:, None]) < cell.pbc.sum():
-            raise CalculationError("the cell lacks a lattice vector in a periodic direction")
-        basis = complete_cell(basis * cell.pbc[:, None])
-        basis[~cell.pbc] *= np.linalg.norm(cell.positions, axis=1).max() + 10
-    volume = abs(np.linalg.det(basis)) / len(cell)
-    if cell.pbc.all() and volume < MIN_VOLUME:
-        raise CalculationError(f"the cell has collapsed to {volume:.2g} Å³ per atom")
-    if np.linalg.norm(np.linalg.inv(basis), axis=0).max() > 1 / _THIN:
-        basis = np.array(minkowski_reduce(basis, cell.pbc)[0])
-        if (shortest := np.linalg.norm(basis, axis=1).min()) < _THIN / 4:
-            raise CalculationError(f"the cell has collapsed to a period of {shortest:.2g} Å")
-    return basis

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from thermaflow.kernels.simd import aligned_zeros
 from thermaflow.potentials.graph import Graph
 from thermaflow.potentials.kernels.convolution import Convolution, Edges
 from thermaflow.potentials.kernels.edges import (
@@ -23,7 +24,6 @@ from thermaflow.potentials.kernels.edges import (
 from thermaflow.potentials.kernels.gate import activate, apply_gates, gates_gradient
 from thermaflow.potentials.kernels.linear import Linear, degree_offsets
 from thermaflow.potentials.kernels.norm import normalise, pull_through_norm
-from thermaflow.potentials.kernels.simd import aligned_zeros
 
 Arrays = dict[str, np.ndarray]
 

@@ -19,7 +19,8 @@ from thermaflow.physics.phonons.solver.mesh import build_mesh
 from thermaflow.physics.phonons.solver.modes import find_modes
 from thermaflow.physics.phonons.solver.settings import SolverSettings
 from thermaflow.physics.phonons.solver.solution import Solution, solve_on_mesh
-from thermaflow.physics.phonons.solver.tables import arrange_couplings
+from thermaflow.physics.phonons.solver.terms.base import Gas
+from thermaflow.physics.symmetry import Symmetry
 
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
@@ -65,6 +66,11 @@ class Conductivity:
     def kappa_coherent(self) -> np.ndarray:
         return self.coherent_tensor.trace(0, 1, 2) / 3
 
+    @property
+    def rates(self) -> dict[str, np.ndarray]:
+        """1/τ in 1/ps by the kind of scattering, each (stars of the mesh, bands, temperatures)."""
+        return self._solution.rates
+
     def report(self) -> dict[str, Any]:
         """Curves as plain lists, computed now. docs/solver.md lists the keys and units."""
         return {
@@ -104,21 +110,20 @@ def solve_conductivity(
     matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
     operations = crystal.operations_of(matrix)
     points = math.prod(divisions.tolist()) * len(meshed.numbers) // len(cell.numbers)
-    memory = _spare_memory(divisions, points, len(operations.signs), matrix.bands, settings)
-    couplings = arrange_couplings(constants.triplets, len(cell.numbers))
+    memory = _spare_memory(divisions, points, len(operations), matrix.bands, settings)
 
-    def solve(divisions: np.ndarray, settings: SolverSettings, draws: Any = None) -> Solution:
+    def solve(divisions: np.ndarray, settings: SolverSettings, like: Any = None) -> Solution:
         mesh = build_mesh(cell.lattice, operations, divisions[:, None] * meshed.lattice)
         modes = find_modes(matrix, mesh)
         require_real(modes.frequencies, mesh.wavevectors, given.lattice)
-        return solve_on_mesh(couplings, modes, variances, settings, memory, draws)
+        return solve_on_mesh(Gas(constants, modes, variances, settings, memory), like)
 
     tolerance = settings.tolerance * (TIGHTER_FOR_EXTRAPOLATION if extrapolate else 1)
     settings = replace(settings, tolerance=min(tolerance, LOOSEST_TOLERANCE))
     rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
     # The solver has its own threads; a second pool inside BLAS would only fight them.
     with threadpool_limits(1, user_api="blas"):
-        fine = solve(divisions, settings, like and like._solution.draws)
+        fine = solve(divisions, settings, like and like._solution)
         tensor, single_mode, sampling_error = fine.tensor, fine.single_mode, fine.sampling_error
         mesh_error = np.zeros(len(tensor))
         if extrapolate or estimate_mesh_error:
@@ -154,7 +159,7 @@ def default_mesh(cell: Cell, density: float = 1.0) -> tuple[int, int, int]:
     primitive = crystal.primitive_cell(cell)[0]
     atoms = len(primitive.numbers)
     points = density * 35**3 * (3 / max(atoms, 2)) ** 1.5 * atoms / len(cell.numbers)
-    turns = cell.lattice @ crystal.space_group(primitive).rotations.mT @ np.linalg.inv(cell.lattice)
+    turns = cell.lattice @ Symmetry.of(primitive).rotations.mT @ np.linalg.inv(cell.lattice)
     # Axes that a rotation mixes need the same number of divisions.
     mixed = np.abs(turns).max(axis=0) > 0.01
     mixed = np.linalg.matrix_power(mixed | mixed.T, 2)
@@ -173,7 +178,7 @@ def _check_constants(constants: ForceConstants) -> None:
     atoms = len(constants.cell.numbers)
     if constants.born is not None and len(constants.born.charges) != atoms:
         raise InputError(f"{len(constants.born.charges)} Born charges were given for {atoms} atoms")
-    for order, clusters in (("second", constants.pairs), ("third", constants.triplets)):
+    for order, clusters in zip(("second", "third"), constants.orders.values(), strict=False):
         if not np.isfinite(clusters.blocks).all():
             raise InputError(f"the {order}-order force constants hold NaN or infinity")
         if not clusters.blocks.any():

@@ -100,12 +100,9 @@ def dipole_supercell_constants(
     The forces to take off before a fit are −Σ_j constants[i, j] @ displacement[j].
     """
     matrix = supercell.lattice @ np.linalg.inv(cell.lattice)
-    offsets = (supercell.positions @ matrix)[:, None] - cell.positions
-    misfit = np.linalg.norm((offsets - np.rint(offsets)) @ cell.lattice, axis=2)
-    if misfit.min(axis=1).max() > 0.05:
+    atoms, shifts, misses = cell.locate(supercell.positions @ matrix)
+    if misses.max() > 0.05:
         raise InputError("the atoms of the supercell are not on the sites of the unit cell")
-    atoms = misfit.argmin(axis=1)
-    shifts = np.rint(offsets[np.arange(len(atoms)), atoms])
     # The transform over the wavevectors that repeat with the supercell.
     matrix = np.rint(matrix)
     sizes, left = diagonal_form(matrix)

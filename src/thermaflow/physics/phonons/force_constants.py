@@ -1,45 +1,87 @@
-"""Force constants as lists of clusters. The first atom of a cluster is in the home cell."""
+"""Force constants of any order, as tensors on clusters of atoms."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from thermaflow.physics.kinds import site_kinds
+from thermaflow.physics.cell import Cell
 
 
 @dataclass(frozen=True)
-class Cell:
-    """A periodic cell."""
+class Clusters:
+    """Ordered tuples of atoms of the infinite crystal, moved so that the first is in the home cell.
 
-    lattice: np.ndarray  # (3, 3), one vector a row, Å
-    positions: np.ndarray  # (atoms, 3), fractional
-    numbers: np.ndarray  # (atoms,), atomic numbers
-    masses: np.ndarray | None = None  # (atoms,), amu; None for natural isotopes
-    moments: np.ndarray | None = None  # (atoms,), μB; None if no magnetic order is given
-    variances: np.ndarray | None = None  # (atoms,), of the masses; None if those imply them
+    `shifts` may be given for all the atoms, or for all but the first.
+    """
+
+    atoms: np.ndarray  # (clusters, order), indices into the cell
+    shifts: np.ndarray  # (clusters, order, 3), integer lattice vectors; the first is zero
+
+    def __post_init__(self) -> None:
+        shifts = self.shifts
+        if shifts.shape[:-1] != self.atoms.shape:
+            shifts = np.insert(shifts.reshape(len(self), self.order - 1, 3), 0, 0, axis=1)
+        object.__setattr__(self, "shifts", shifts - shifts[:, :1])
+
+    def __len__(self) -> int:
+        return len(self.atoms)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return replace(self, **{name: values[chosen] for name, values in vars(self).items()})
 
     @property
-    def kinds(self) -> np.ndarray:
-        """What symmetry must keep, in place of the atomic numbers."""
-        return site_kinds(self.numbers, self.masses, self.moments, self.variances)
+    def order(self) -> int:
+        return self.atoms.shape[1]
+
+    def vectors(self, cell: Cell) -> np.ndarray:
+        """From the first atom to each, (clusters, order, 3), Å."""
+        places = cell.positions[self.atoms] + self.shifts
+        return (places - places[:, :1]) @ cell.lattice
+
+    def diameter(self, cell: Cell) -> float:
+        """The longest distance within any one cluster, Å."""
+        vectors = self.vectors(cell)
+        return float(np.linalg.norm(vectors[:, None] - vectors[:, :, None], axis=3).max(initial=0))
+
+    def keys(self) -> np.ndarray:
+        """One sortable key for each cluster."""
+        rows = np.hstack([self.atoms, self.shifts.reshape(-1, 3 * self.order)]).astype(np.int32)
+        return rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
+
+    def indices(self) -> dict[bytes, int]:
+        """Each cluster's index by its key."""
+        return {key: index for index, key in enumerate(self.keys().tolist())}
+
+    def permuted(self) -> "Clusters":
+        """Each cluster's atoms in every order, as `permutations` lists them."""
+        orders = permutations(self.order)
+        shifts = self.shifts[:, orders].reshape(-1, self.order, 3)
+        return Clusters(self.atoms[:, orders].reshape(-1, self.order), shifts)
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """Second-order constants Φ(0a, Rb): both orders of every pair, and the on-site terms."""
+class Tensors(Clusters):
+    """The constants Φ(0a, R′b, …) of one order: every permutation, on-site terms included."""
 
-    atoms: np.ndarray  # (pairs, 2), indices a and b into the cell
-    shifts: np.ndarray  # (pairs, 3), integer lattice vector R
-    blocks: np.ndarray  # (pairs, 3, 3), eV/Å²
+    blocks: np.ndarray  # (clusters, 3, 3, …), eV/Å to the power of the order
+
+    def nonzero(self) -> "Tensors":
+        return self[np.abs(self.blocks).reshape(len(self), -1).max(axis=1) > 0]
+
+    def permutation_mean(self) -> "Tensors":
+        """Every order of each cluster's atoms, with the mean of the blocks of those orders."""
+        every, orders = self.permuted(), permutations(self.order)
+        _, firsts, inverse = np.unique(every.keys(), return_index=True, return_inverse=True)
+        merged = np.zeros((len(firsts), *self.blocks.shape[1:]))
+        for order, targets in zip(orders, inverse.reshape(-1, len(orders)).T, strict=True):
+            np.add.at(merged, targets, self.blocks.transpose(0, *(order + 1)) / len(orders))
+        return Tensors(every.atoms[firsts], every.shifts[firsts], merged)
 
 
-@dataclass(frozen=True)
-class Triplets:
-    """Third-order constants Φ(0a, R′b, R″c): every permutation of every triplet."""
-
-    atoms: np.ndarray  # (triplets, 3), indices a, b and c into the cell
-    shifts: np.ndarray  # (triplets, 2, 3), integer lattice vectors R′ and R″
-    blocks: np.ndarray  # (triplets, 3, 3, 3), eV/Å³
+def permutations(order: int) -> np.ndarray:
+    return np.array(list(itertools.permutations(range(order))))
 
 
 @dataclass(frozen=True)
@@ -57,6 +99,11 @@ class ForceConstants:
     """The constants of a crystal. With `born` set, `pairs` exclude the dipole-dipole part."""
 
     cell: Cell
-    pairs: Pairs
-    triplets: Triplets
+    pairs: Tensors
+    triplets: Tensors
     born: BornCharges | None = None
+
+    @property
+    def orders(self) -> dict[str, Tensors]:
+        """The orders that it has, from the second up, by the name of their field."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, Tensors)}

@@ -4,7 +4,7 @@ import numpy as np
 
 from thermaflow.errors import UnstableError
 from thermaflow.physics.phonons.dipole import DipoleSum
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Tensors
 from thermaflow.physics.phonons.lattices import reciprocal_basis, reduced_basis, shortest_images
 from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.units import SQRT_EIGENVALUE_TO_THZ
@@ -20,7 +20,7 @@ class DynamicalMatrix:
     def __init__(
         self,
         cell: Cell,
-        pairs: Pairs,
+        pairs: Tensors,
         born: BornCharges | None = None,
         masses: np.ndarray | None = None,
     ) -> None:
@@ -28,7 +28,7 @@ class DynamicalMatrix:
         self.masses = masses_and_variances(cell)[0] if masses is None else masses
         atoms = len(cell.numbers)
         self.bands = 3 * atoms
-        shifts, which = np.unique(pairs.shifts, axis=0, return_inverse=True)
+        shifts, which = np.unique(pairs.shifts[:, 1], axis=0, return_inverse=True)
         blocks = np.zeros((len(shifts), atoms, atoms, 3, 3))
         np.add.at(blocks, (which, *pairs.atoms.T), pairs.blocks)
         self._translations = shifts @ cell.lattice
@@ -73,7 +73,7 @@ def signed_root(squares: np.ndarray) -> np.ndarray:
 
 
 def frequencies(
-    cell: Cell, pairs: Pairs, qpoints: np.ndarray, born: BornCharges | None = None
+    cell: Cell, pairs: Tensors, qpoints: np.ndarray, born: BornCharges | None = None
 ) -> np.ndarray:
     """(q, modes) in THz, negative when imaginary, at `qpoints` in reciprocal-lattice units.
 
@@ -83,7 +83,7 @@ def frequencies(
     return DynamicalMatrix(cell, pairs, born).frequencies(wavevectors)
 
 
-def require_stable(cell: Cell, pairs: Pairs, born: BornCharges | None = None) -> None:
+def require_stable(cell: Cell, pairs: Tensors, born: BornCharges | None = None) -> None:
     """Raise `UnstableError`, with the q-point and the frequency, if a mode is imaginary."""
     matrix = DynamicalMatrix(cell, pairs, born)
     # Twelve divisions include the halves, thirds and quarters where soft modes usually lie.

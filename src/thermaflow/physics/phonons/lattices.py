@@ -30,11 +30,16 @@ def shortest_images(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return near + steps[np.argmin(growth.round(10), axis=1)]
 
 
+def integer_box(reach: int | np.ndarray) -> np.ndarray:
+    """All integer vectors whose components lie within ±reach, (vectors, 3)."""
+    return np.indices((2 * reach + np.ones(3, int)).tolist()).reshape(3, -1).T - reach
+
+
 def vectors_within(basis: np.ndarray, radius: float) -> np.ndarray:
     """Every lattice vector no longer than `radius`, Cartesian, (n, 3)."""
     basis = reduced_basis(basis)
     reach = (radius * np.linalg.norm(np.linalg.inv(basis), axis=0)).astype(int)
-    vectors = (np.indices(2 * reach + 1).reshape(3, -1).T - reach) @ basis
+    vectors = integer_box(reach) @ basis
     return vectors[np.linalg.norm(vectors, axis=1) <= radius]
 
 

@@ -1,14 +1,14 @@
-"""Atomic masses and their spread over isotopes, from the `periodictable` package."""
+"""Masses: ASE's standard atomic weights, and the isotopes of the `periodictable` package."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import periodictable
-from ase.data import atomic_masses, atomic_masses_legacy
+from ase.data import atomic_masses, atomic_masses_legacy, atomic_numbers
+from pydantic import BeforeValidator
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import Cell
@@ -19,11 +19,6 @@ Isotopes = Mapping[str, float | Mapping[int, float]]
 WEIGHT_REVISIONS = 5e-4  # relative; zinc has been 65.38, 65.39 and 65.409
 ISOTOPE_ROUNDING = 0.004  # amu
 HYDROGEN_ISOTOPES = {"D": periodictable.D.mass, "T": periodictable.T.mass}
-
-
-def standard_masses(numbers: np.ndarray) -> np.ndarray:
-    """Standard atomic weights in amu, (atoms,)."""
-    return np.array([periodictable.elements[int(number)].mass for number in numbers])
 
 
 def isotope_masses(number: int) -> dict[int, float]:
@@ -37,7 +32,7 @@ def names_isotope(number: int, mass: float) -> bool:
 
 def is_natural(numbers: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Whether each mass is its element's standard weight, in one edition of the tables."""
-    editions = [atomic_masses[numbers], atomic_masses_legacy[numbers], standard_masses(numbers)]
+    editions = [atomic_masses[numbers], atomic_masses_legacy[numbers]]
     return (np.abs(masses / np.array(editions) - 1) <= WEIGHT_REVISIONS).any(axis=0)
 
 
@@ -92,31 +87,25 @@ def _least_variance(element: Any, mass: float) -> float:
     return (mass - max(lighter)) * (min(heavier) - mass) / mass**2
 
 
-def check_isotopes(isotopes: object) -> None:
-    """Raise `InputError` unless `isotopes` is a flag or a valid table."""
-    if isinstance(isotopes, bool):
-        return
-    if not isinstance(isotopes, Mapping):
-        raise InputError(f"isotopes must be true, false or a table by element, not {isotopes!r}")
-    elements = {element.symbol: element for element in periodictable.elements}
-    for symbol, entry in isotopes.items():
-        if symbol not in elements:
-            raise InputError(f"isotopes: {symbol!r} is not an element")
-        if not isinstance(entry, Mapping):
-            if not _is_fraction(entry):
-                raise InputError(
-                    f"isotopes: the mass variance of {symbol} must be from 0 to 1, not {entry!r}"
-                )
-            continue
-        known = {str(number) for number in elements[symbol].isotopes}
-        for number in entry:
-            if str(number) not in known:
-                raise InputError(f"isotopes: {symbol} has no isotope of mass number {number!r}")
-        fractions = list(entry.values())
-        if not all(map(_is_fraction, fractions)) or not math.isclose(
-            sum(fractions), 1, abs_tol=2e-3
-        ):
-            raise InputError(f"isotopes: the fractions of {symbol} must sum to 1: {fractions}")
+def _known_isotopes(isotopes: Any) -> Any:
+    if not isinstance(isotopes, bool | Mapping):
+        raise ValueError("give true, false or a table by element")
+    for symbol, entry in isotopes.items() if isinstance(isotopes, Mapping) else ():
+        if not atomic_numbers.get(symbol):
+            raise ValueError(f"{symbol!r} is not an element")
+        if isinstance(entry, Mapping):
+            if unknown := set(map(str, entry)) - set(
+                map(str, isotope_masses(atomic_numbers[symbol]))
+            ):
+                raise ValueError(f"{symbol} has no isotope of mass number {min(unknown)}")
+            if not all(map(_is_fraction, entry.values())) or abs(sum(entry.values()) - 1) > 2e-3:
+                raise ValueError(f"the fractions of {symbol} must sum to 1")
+        elif not _is_fraction(entry):
+            raise ValueError(f"the mass variance of {symbol} must be from 0 to 1")
+    return isotopes
+
+
+IsotopeSetting = Annotated[bool | Isotopes, BeforeValidator(_known_isotopes)]
 
 
 def _is_fraction(value: object) -> bool:
@@ -124,15 +113,16 @@ def _is_fraction(value: object) -> bool:
 
 
 def _mixture(element: Any, given: float | Mapping[int, float] | None) -> tuple[float, float]:
+    weight = atomic_masses[element.number]
     if given is not None and not isinstance(given, Mapping):
-        return element.mass, given
+        return weight, given
     shares = given or {isotope.isotope: isotope.abundance for isotope in element}
     fractions = np.array(list(shares.values()), dtype=float)
     if not fractions.any():  # no stable isotope
-        return element.mass, 0.0
+        return weight, 0.0
     masses = np.array([element[int(number)].mass for number in shares])
     mean, variance = mean_and_variance(masses, fractions)
-    return mean if given else element.mass, variance
+    return mean if given else weight, variance
 
 
 def mean_and_variance(masses: np.ndarray, shares: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from thermaflow.physics.tdep.clusters import Clusters, Orbit, SpaceGroup, find_clusters
+from thermaflow.physics.phonons.force_constants import Clusters, Tensors
+from thermaflow.physics.symmetry import Symmetry
+from thermaflow.physics.tdep.clusters import Orbit, find_clusters, find_orbits
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
 
@@ -16,26 +18,26 @@ class Basis:
     The cutoff must be under the supercell's reach, so that no two clusters are periodic images.
     """
 
-    def __init__(self, supercell: Supercell, group: SpaceGroup, order: int, cutoff: float) -> None:
+    def __init__(self, supercell: Supercell, group: Symmetry, order: int, cutoff: float) -> None:
         self._supercell, self._group, self.order = supercell, group, order
         unit = supercell.unit
         clusters = find_clusters(unit, order, cutoff)
-        orbits = [orbit for orbit in group.orbits(clusters) if orbit.tensors.size]
+        orbits = [orbit for orbit in find_orbits(group, clusters) if orbit.tensors.size]
         kept = np.sort(np.concatenate([np.zeros(0, int), *(orbit.members for orbit in orbits)]))
         self.clusters = clusters[kept]
         self._orbits = [Orbit(np.searchsorted(kept, o.members), o.tensors) for o in orbits]
         edges = np.cumsum([0, *(orbit.tensors.shape[2] for orbit in orbits)])
         self._columns = [slice(*span) for span in pairwise(edges)]
         self.size = int(edges[-1])
-        self.cutoff = float(self.clusters.diameters(unit).max(initial=0))
+        self.cutoff = self.clusters.diameter(unit)
         self._terms = [self._force_terms(home) for home in range(len(unit.numbers))]
 
-    def blocks(self, parameters: np.ndarray) -> np.ndarray:
-        """The tensor of each cluster, (clusters, 3, ...)."""
+    def tensors(self, parameters: np.ndarray) -> Tensors:
         blocks = np.empty((len(self.clusters), 3**self.order))
         for orbit, columns in zip(self._orbits, self._columns, strict=True):
             blocks[orbit.members] = orbit.tensors @ parameters[columns]
-        return blocks.reshape(-1, *(3,) * self.order)
+        blocks = blocks.reshape(-1, *(3,) * self.order)
+        return Tensors(self.clusters.atoms, self.clusters.shifts, blocks)
 
     def acting_on(self, home: int) -> np.ndarray:
         """The parameters that put a force on one atom of the unit cell, in rising order."""
@@ -96,10 +98,10 @@ class Basis:
             return self._sums(np.zeros(len(self.clusters), int))
         # Symmetry carries the rule from one head of an orbit to all the others.
         heads = find_clusters(self._supercell.unit, self.order - 1, self.cutoff + SITE_TOLERANCE)
-        firsts = np.array([orbit.members[0] for orbit in self._group.orbits(heads)])
-        rules = heads[firsts].positions()
+        firsts = np.array([orbit.members[0] for orbit in find_orbits(self._group, heads)])
+        rules = heads[firsts].indices()
         ours = Clusters(self.clusters.atoms[:, :-1], self.clusters.shifts[:, :-1])
-        return self._sums(np.array([rules.get(key, -1) for key in ours.table().tolist()], int))
+        return self._sums(np.array([rules.get(key, -1) for key in ours.keys().tolist()], int))
 
     def _rotation_rules(self) -> np.ndarray:
         """Turning the crystal costs nothing: the conditions of Born and Huang, and of Huang.
@@ -107,7 +109,7 @@ class Basis:
         Without them, noise in far pairs makes the longest waves of a soft crystal imaginary.
         """
         unit = self._supercell.unit
-        bonds = self.clusters.sides(unit)[:, 0] / self.cutoff
+        bonds = self.clusters.vectors(unit)[:, 1] / self.cutoff
         homes = np.eye(len(unit.numbers))[self.clusters.atoms[:, 0]]
         first = np.zeros((len(unit.numbers), 3, 3, 3, self.size))
         second = np.zeros((3, 3, 3, 3, self.size))

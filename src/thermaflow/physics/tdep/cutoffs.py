@@ -6,8 +6,9 @@ import numpy as np
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
-from thermaflow.physics.tdep.clusters import SpaceGroup, find_clusters
+from thermaflow.physics.tdep.clusters import estimate_parameters, find_clusters
 from thermaflow.physics.tdep.fit import ForceModel
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
@@ -29,7 +30,7 @@ def build_model(
 
     Cutoffs are reduced to what the supercell can tell apart from its periodic images.
     """
-    unit, group = supercell.unit, SpaceGroup(supercell.unit)
+    unit, group = supercell.unit, Symmetry.of(supercell.unit)
     reach = supercell.reach - 2 * SITE_TOLERANCE
     nearest = nearest_distance(unit)
     if reach < nearest:
@@ -39,15 +40,14 @@ def build_model(
         )
     if cutoffs is None:
         cutoffs = (
-            _default_cutoff(unit, group, 2, PAIR_NEIGHBOURS, reach),
-            _default_cutoff(unit, group, 3, TRIPLET_NEIGHBOURS, reach),
+            _default_cutoff(group, 2, PAIR_NEIGHBOURS, reach),
+            _default_cutoff(group, 3, TRIPLET_NEIGHBOURS, reach),
         )
     require_neighbours(unit, cutoffs)
     second, third = (min(cutoff, reach) for cutoff in cutoffs)
     if (
         third > _radius_holding(unit, MAX_TRIPLET_NEIGHBOURS)
-        or group.estimate_parameters(find_clusters(unit, 2, second))
-        + group.estimate_parameters(find_clusters(unit, 3, third))
+        or estimate_parameters(group, 2, second) + estimate_parameters(group, 3, third)
         > MAX_PARAMETERS
     ):
         raise InputError(
@@ -79,18 +79,18 @@ def _radius_holding(cell: Cell, atoms: float) -> float:
 
 def _distances(cell: Cell, radius: float) -> np.ndarray:
     """From each atom of the cell to each of its neighbours, ascending."""
-    return np.sort(find_clusters(cell, 2, radius).diameters(cell))[len(cell.numbers) :]
+    bonds = find_clusters(cell, 2, radius).vectors(cell)[:, 1]
+    return np.sort(np.linalg.norm(bonds, axis=1))[len(cell.numbers) :]
 
 
-def _default_cutoff(
-    cell: Cell, group: SpaceGroup, order: int, neighbours: int, reach: float
-) -> float:
+def _default_cutoff(group: Symmetry, order: int, neighbours: int, reach: float) -> float:
+    cell = group.cell
     distances = _distances(cell, min(_radius_holding(cell, 2 * neighbours), reach))
     ends = np.flatnonzero(np.diff(distances, append=np.inf) > SITE_TOLERANCE)
     shells = distances[ends[ends < neighbours * len(cell.numbers)]] + SITE_TOLERANCE / 2
     affordable = bisect_right(
         shells.tolist(),
         float(DEFAULT_PARAMETERS),
-        key=lambda radius: group.estimate_parameters(find_clusters(cell, order, radius)),
+        key=lambda radius: estimate_parameters(group, order, radius),
     )
     return float(shells[max(affordable - 1, 0)])

@@ -10,15 +10,8 @@ import numpy as np
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.dipole import dipole_supercell_constants
-from thermaflow.physics.phonons.force_constants import (
-    BornCharges,
-    Cell,
-    ForceConstants,
-    Pairs,
-    Triplets,
-)
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
 from thermaflow.physics.phonons.lattices import NEIGHBOURS, reduced_basis
-from thermaflow.physics.tdep.clusters import Clusters
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
 
@@ -31,12 +24,12 @@ class SupercellConstants:
     second: np.ndarray  # (homes, atoms, 3, 3), eV/Å²
     third: np.ndarray | None  # (homes, atoms, atoms, 3, 3, 3), eV/Å³
 
-    def pairs(self, born: BornCharges | None) -> Pairs:
+    def pairs(self, born: BornCharges | None) -> Tensors:
         return unfold_pairs(self.supercell, self.second, self.homes, born)
 
     def unfolded(self, born: BornCharges | None) -> ForceConstants:
         assert self.third is not None
-        triplets = unfold_triplets(self.supercell, self.third, self.homes)
+        triplets = unfold(self.supercell, self.third, self.homes)
         return ForceConstants(self.supercell.unit, self.pairs(born), triplets, born)
 
     def harmonic_forces(self, displacements: np.ndarray) -> np.ndarray:
@@ -51,10 +44,9 @@ class SupercellConstants:
         return forces
 
 
-def fold(supercell: Supercell, constants: Pairs | Triplets, homes: np.ndarray) -> np.ndarray:
+def fold(supercell: Supercell, constants: Tensors, homes: np.ndarray) -> np.ndarray:
     """Sum over periodic images: (homes, atoms, 3, 3) or (homes, atoms, atoms, 3, 3, 3)."""
-    others = constants.atoms.shape[1] - 1
-    shifts = constants.shifts.reshape(-1, others, 3)
+    others, shifts = constants.order - 1, constants.shifts[:, 1:]
     dense = np.zeros((len(homes), *(len(supercell.atoms),) * others, *(3,) * (others + 1)))
     for row, home in zip(dense, homes, strict=True):
         ours = constants.atoms[:, 0] == supercell.atoms[home]
@@ -71,28 +63,23 @@ def whole_pairs(supercell: Supercell, constants: ForceConstants, homes: np.ndarr
     return dense
 
 
-def holding_supercell(cell: Cell, clusters: Pairs | Triplets) -> Supercell:
+def holding_supercell(cell: Cell, clusters: Tensors) -> Supercell:
     """A small diagonal supercell in which no two of the clusters are periodic images."""
-    bonds, lengths = _bonds(cell, clusters), np.linalg.norm(cell.lattice, axis=1)
+    bonds, lengths = clusters.vectors(cell)[:, 1], np.linalg.norm(cell.lattice, axis=1)
     width = lengths.min()
     while not _holds(np.ceil(width / lengths.round(3))[:, None] * cell.lattice, bonds):
         width *= 1.05
     return Supercell.from_matrix(cell, np.diag(np.ceil(width / lengths.round(3)).astype(int)))
 
 
-def holding_multiple(cell: Cell, lattice: np.ndarray, clusters: Pairs | Triplets) -> int:
+def holding_multiple(cell: Cell, lattice: np.ndarray, clusters: Tensors) -> int:
     """The same, as a multiple of the vectors of a supercell."""
-    bonds = _bonds(cell, clusters)
+    bonds = clusters.vectors(cell)[:, 1]
     return next(multiple for multiple in itertools.count(1) if _holds(multiple * lattice, bonds))
 
 
-def _bonds(cell: Cell, clusters: Pairs | Triplets) -> np.ndarray:
-    """From each cluster's first atom to its second. Permutations supply the other sides."""
-    first, second = cell.positions[clusters.atoms[:, :2].T]
-    return (second + clusters.shifts.reshape(len(first), -1)[:, :3] - first) @ cell.lattice
-
-
 def _holds(lattice: np.ndarray, bonds: np.ndarray) -> bool:
+    """`bonds` join each cluster's first two atoms. Permutations supply the other sides."""
     images = NEIGHBOURS[1:] @ reduced_basis(lattice)
     lengths = np.linalg.norm(images, axis=1)
     return bool((bonds @ images.T / lengths < lengths / 2 - 2 * SITE_TOLERANCE).all())
@@ -100,18 +87,11 @@ def _holds(lattice: np.ndarray, bonds: np.ndarray) -> bool:
 
 def unfold_pairs(
     supercell: Supercell, dense: np.ndarray, homes: np.ndarray, born: BornCharges | None
-) -> Pairs:
+) -> Tensors:
     """Share each block among the pair's nearest images, after taking off the dipole part."""
     if born is not None:
         dense = dense - dipole_supercell_constants(supercell.unit, born, supercell.cell, homes)
-    clusters, blocks = _unfold(supercell, dense, homes)
-    return Pairs(clusters.atoms, clusters.shifts[:, 1], blocks)
-
-
-def unfold_triplets(supercell: Supercell, dense: np.ndarray, homes: np.ndarray) -> Triplets:
-    """Share each block among the images nearest to each of its atoms in turn, as phono3py does."""
-    clusters, blocks = _unfold(supercell, dense, homes)
-    return Triplets(clusters.atoms, clusters.shifts[:, 1:], blocks)
+    return unfold(supercell, dense, homes)
 
 
 def _row_of(supercell: Supercell, dense: np.ndarray, homes: np.ndarray, atom: int) -> np.ndarray:
@@ -128,9 +108,8 @@ def _row_of(supercell: Supercell, dense: np.ndarray, homes: np.ndarray, atom: in
     raise InputError(f"the constants have no row for atom {atom + 1} of the supercell")
 
 
-def _unfold(
-    supercell: Supercell, dense: np.ndarray, homes: np.ndarray
-) -> tuple[Clusters, np.ndarray]:
+def unfold(supercell: Supercell, dense: np.ndarray, homes: np.ndarray) -> Tensors:
+    """Share each block among the images nearest to each of its atoms in turn, as phono3py does."""
     unit, order = supercell.unit, dense.ndim // 2
     places = (unit.positions[supercell.atoms] + supercell.shifts) @ unit.lattice
     parts = []
@@ -145,25 +124,6 @@ def _unfold(
         present = np.abs(row).reshape(*row.shape[: order - 1], -1).max(axis=-1) > 1e-12
         chosen = np.argwhere(present[np.ix_(*[owners] * (order - 1))])
         weights = shares[chosen].prod(axis=1).reshape(-1, *(1,) * order)
-        parts.append(
-            (
-                np.insert(atoms[chosen], 0, atom, axis=1),
-                np.insert(np.rint(shifts).astype(np.int64)[chosen], 0, 0, axis=1),
-                row[tuple(owners[chosen].T)] * weights,
-            )
-        )
-    atoms, shifts, blocks = map(np.concatenate, zip(*parts, strict=True))
-    return permutation_mean(Clusters(atoms, shifts), blocks)
-
-
-def permutation_mean(clusters: Clusters, blocks: np.ndarray) -> tuple[Clusters, np.ndarray]:
-    """Every order of each cluster's atoms, with the mean of the blocks of those orders."""
-    atoms, order = clusters.atoms, clusters.order
-    orders = np.array(list(itertools.permutations(range(order))))
-    shifts = clusters.shifts[:, orders].reshape(-1, order, 3)
-    every = Clusters(atoms[:, orders].reshape(-1, order), shifts - shifts[:, :1])
-    _, firsts, inverse = np.unique(every.table(), return_index=True, return_inverse=True)
-    merged = np.zeros((len(firsts), *(3,) * order))
-    for permutation, targets in zip(orders, inverse.reshape(-1, len(orders)).T, strict=True):
-        np.add.at(merged, targets, blocks.transpose(0, *(permutation + 1)) / len(orders))
-    return every[firsts], merged
+        members, blocks = np.insert(atoms[chosen], 0, atom, axis=1), row[tuple(owners[chosen].T)]
+        parts.append((members, np.rint(shifts).astype(np.int64)[chosen], blocks * weights))
+    return Tensors(*map(np.concatenate, zip(*parts, strict=True))).permutation_mean()

@@ -9,9 +9,10 @@ from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Pairs, Triplets
+from thermaflow.physics.phonons.dipole import dipole_supercell_constants
+from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
-from thermaflow.physics.tdep.clusters import SpaceGroup
 from thermaflow.physics.tdep.supercell import Supercell
 
 # NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's on small matrices.
@@ -51,7 +52,7 @@ class ForceModel:
         supercell: Supercell,
         pairs: Basis,
         triplets: Basis,
-        group: SpaceGroup,
+        group: Symmetry,
         born: BornCharges | None = None,
         relaxed: bool = True,
     ) -> None:
@@ -72,8 +73,6 @@ class ForceModel:
             self._homes.setdefault(tuple(felt.tolist()), []).append(home)
         self.dipoles = None  # (3 × atoms, 3 × atoms), eV/Å²
         if born is not None:
-            from thermaflow.physics.phonons.dipole import dipole_supercell_constants
-
             blocks = dipole_supercell_constants(supercell.unit, born, supercell.cell)
             self.dipoles = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
 
@@ -154,14 +153,9 @@ class ForceModel:
                 yield np.tile(chosen, 3 * supercell.size), design, target
 
     def _constants(self, parameters: np.ndarray) -> ForceConstants:
-        _, second, third = np.split(parameters, self._edges[1:-1])
-        pairs, triplets = self.pairs.clusters, self.triplets.clusters
-        return ForceConstants(
-            self.supercell.unit,
-            Pairs(pairs.atoms, pairs.shifts[:, 1], self.pairs.blocks(second)),
-            Triplets(triplets.atoms, triplets.shifts[:, 1:], self.triplets.blocks(third)),
-            self.born,
-        )
+        parts = zip(self._bases, np.split(parameters, self._edges[1:-1]), strict=True)
+        _, pairs, triplets = (basis.tensors(part) for basis, part in parts)
+        return ForceConstants(self.supercell.unit, pairs, triplets, self.born)
 
 
 def sample_labels(displacements: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Pairs
+from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Tensors
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.cutoffs import (
     DEFAULT_PARAMETERS,
     MAX_PARAMETERS,
@@ -23,7 +24,7 @@ from thermaflow.physics.tdep.fit import (
 )
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell
-from thermaflow.physics.tdep.whole_supercell import Symmetry, WholeSupercell
+from thermaflow.physics.tdep.whole_supercell import WholeSupercell
 
 EQUATIONS_PER_PARAMETER = 2
 # Forces that belong to other displacements leave about 1; very anharmonic crystals, 0.6.
@@ -108,7 +109,7 @@ def _fit_whole_supercell(
 
 def fit_pairs(
     force_set: ForceSet, symmetry: Symmetry, cutoff: float | None, born: BornCharges | None
-) -> Pairs:
+) -> Tensors:
     """The second order alone, over the whole supercell."""
     return checked(WholeSupercell(force_set, symmetry).fit({2: cutoff}), force_set).pairs(born)
 

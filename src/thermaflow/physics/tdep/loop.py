@@ -8,8 +8,9 @@ import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import CalculationError, UnconvergedError, UnstableError
+from thermaflow.physics.cell import as_cell
 from thermaflow.physics.phonons.conductivity import SolverSettings
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Pairs
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Tensors
 from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.cutoffs import build_model
 from thermaflow.physics.tdep.dense import fold
@@ -17,7 +18,7 @@ from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, as_cell, choose_supercell
+from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.records import Evaluation
 
@@ -177,7 +178,7 @@ class _Loop:
         self.model = build_model(model.supercell, cutoffs, model.born)
         self.harmonic = self.model.harmonic()
 
-    def _fit_pairs(self, samples: list[_Sample]) -> Pairs:
+    def _fit_pairs(self, samples: list[_Sample]) -> Tensors:
         return self.harmonic.fit(*_stack(samples)).constants.pairs
 
     def _room(self) -> int:
@@ -231,7 +232,7 @@ class _Loop:
         ]
         return kept if sound.all() else kept + self._batch(amplitudes, count - len(kept))
 
-    def _dense(self, pairs: Pairs) -> np.ndarray:
+    def _dense(self, pairs: Tensors) -> np.ndarray:
         supercell, dipoles = self.model.supercell, self.model.dipoles
         blocks = fold(supercell, pairs, np.arange(len(supercell.atoms)))
         matrix = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)

@@ -1,13 +1,14 @@
 """How forces are sampled and fitted."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from thermaflow.errors import InputError
 from thermaflow.physics.tdep.supercell import MAX_ATOMS
+from thermaflow.settings import check_fields
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -25,57 +26,41 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def _usable_supercell(supercell: Any) -> Any:
+    size = np.linalg.det(supercell) if np.ndim(supercell) == 2 else np.prod(supercell, dtype=float)
+    if size < 0.5:
+        raise ValueError("give a number of atoms, three multiples or a right-handed 3×3 matrix")
+    if size > MAX_ATOMS + 0.5:
+        raise ValueError(f"it has over {MAX_ATOMS} atoms, the limit")
+    return supercell
+
+
+_Row = tuple[int, int, int]
+_Size = int | tuple[PositiveInt, PositiveInt, PositiveInt] | tuple[_Row, _Row, _Row]
+
+
 @dataclass(frozen=True)
 class SamplingSettings:
     """Everything that decides the force constants, apart from the crystal and the engine."""
 
-    temperature: float = 300.0  # K
+    temperature: Annotated[float, Field(gt=0, le=10_000)] = 300.0  # K
     # A number of atoms not to exceed, three multiples of the primitive cell, or a 3×3 matrix.
-    supercell: int | Sequence[int] | Sequence[Sequence[int]] = 200
-    cutoffs: tuple[float, float] | None = None  # Å, pairs and triplets; None is by geometry
-    configurations: int = 20  # the fewest that are fitted
-    max_configurations: int = 1000  # the most that are computed
+    supercell: Annotated[_Size, AfterValidator(_usable_supercell)] = 200
+    # Å, pairs and triplets; None is by geometry.
+    cutoffs: tuple[PositiveFloat, PositiveFloat] | None = None
+    configurations: Annotated[int, Field(ge=4)] = 20  # the fewest that are fitted
+    max_configurations: Annotated[int, Field(le=10_000)] = 1000  # the most that are computed
     # The 95% half-width that the configurations may leave in κ, as a fraction of it.
-    error_target: float | None = 0.04
+    error_target: Annotated[float, Field(gt=0, lt=1)] | None = 0.04
     mirror_pairs: bool = True  # follow each displacement u with −u
     self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
     # Å, root mean square along an axis: a fixed size, in place of the temperature's.
-    displacement: float | None = None
-    seed: int = 0
+    displacement: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
 
     def __post_init__(self) -> None:
-        shape = np.shape(self.supercell)
-        checks = {
-            "temperature": (0 < self.temperature <= 10_000, "above 0 and at most 10000 K"),
-            "supercell": (
-                np.min(self.supercell) >= 1
-                if shape in [(), (3,)]
-                else shape == (3, 3) and np.linalg.det(np.array(self.supercell)) > 0.5,
-                "a number of atoms, three positive multiples or a right-handed 3×3 matrix",
-            ),
-            "cutoffs": (
-                self.cutoffs is None or (len(self.cutoffs) == 2 and min(self.cutoffs) > 0),
-                "two positive lengths",
-            ),
-            "configurations": (self.configurations >= 4, "at least 4"),
-            "max_configurations": (
-                self.configurations <= self.max_configurations <= 10_000,
-                f"from configurations ({self.configurations}) to 10000",
-            ),
-            "error_target": (
-                self.error_target is None or 0 < self.error_target < 1,
-                "a fraction between 0 and 1",
-            ),
-            "displacement": (
-                self.displacement is None
-                or (0.001 <= self.displacement <= 0.5 and not self.self_consistent),
-                "from 0.001 to 0.5 Å, and only with self_consistent: false",
-            ),
-            "seed": (self.seed >= 0, "zero or more"),
-        }
-        for name, (valid, expected) in checks.items():
-            if not valid:
-                raise InputError(f"{name} must be {expected}, not {getattr(self, name)!r}")
-        given = np.array(self.supercell, dtype=float)
-        if (np.linalg.det(given) if given.ndim == 2 else given.prod()) > MAX_ATOMS + 0.5:
-            raise InputError(f"supercell {self.supercell} has over {MAX_ATOMS} atoms, the limit")
+        check_fields(self)
+        if self.max_configurations < self.configurations:
+            raise InputError(f"max_configurations is below configurations ({self.configurations})")
+        if self.displacement is not None and self.self_consistent:
+            raise InputError("displacement applies only with self_consistent: false")

@@ -1,31 +1,16 @@
 """Choosing a supercell, and relating its atoms to the unit cell's."""
 
-import itertools
-
 import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import InputError
-from thermaflow.material import own_masses, own_moments
 from thermaflow.physics.phonons.force_constants import Cell
-from thermaflow.physics.phonons.lattices import reduced_basis, shortest_images
+from thermaflow.physics.phonons.lattices import integer_box, reduced_basis, shortest_images
 
 SITE_TOLERANCE = 2e-3  # Å
 MAX_UNIT_ATOMS = 160
 MAX_ATOMS = 4000
 _FCC = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2 ** (1 / 3)  # of unit volume
-
-
-def integer_box(reach: int | np.ndarray) -> np.ndarray:
-    """All integer vectors whose components lie within ±reach, (vectors, 3)."""
-    ranges = [range(-n, n + 1) for n in np.broadcast_to(reach, 3)]
-    return np.array(list(itertools.product(*ranges)))
-
-
-def as_cell(atoms: Atoms) -> Cell:
-    positions = atoms.get_scaled_positions(wrap=False)
-    masses, moments = own_masses(atoms), own_moments(atoms)
-    return Cell(atoms.cell.array, positions, atoms.numbers, masses=masses, moments=moments)
 
 
 def require_size(unit_atoms: int, supercell_atoms: int) -> None:
@@ -52,11 +37,8 @@ class Supercell:
                 f"{self.size} unit cells hold {self.size * len(unit.numbers)} atoms, "
                 f"but the supercell has {len(cell.numbers)}"
             )
-        steps = (cell.positions @ self.matrix)[:, None] - unit.positions
-        misses = np.linalg.norm((steps - np.rint(steps)) @ unit.lattice, axis=2)
-        self.atoms = misses.argmin(axis=1)
-        self.shifts = np.rint(steps[np.arange(len(steps)), self.atoms]).astype(np.int64)
-        wrong = (misses.min(axis=1) > SITE_TOLERANCE) | (unit.numbers[self.atoms] != cell.numbers)
+        self.atoms, self.shifts, misses = unit.locate(cell.positions @ self.matrix)
+        wrong = (misses > SITE_TOLERANCE) | (unit.numbers[self.atoms] != cell.numbers)
         if wrong.any():
             raise InputError(
                 f"atom {wrong.argmax() + 1} of the supercell is not on a site that its element "

@@ -1,18 +1,14 @@
 """The least-squares fit that phono3py makes with symfc: every cluster that a supercell holds."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import spglib
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import Cell
-from thermaflow.physics.tdep.clusters import SYMMETRY_TOLERANCE
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.dense import SupercellConstants
 from thermaflow.physics.tdep.fit import TooFewConfigurationsError, sample_labels
 from thermaflow.physics.tdep.force_set import ForceSet
@@ -21,28 +17,11 @@ from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 _UNDETERMINED = "the displacements do not determine the force constants"
 
 
-@dataclass(frozen=True)
-class Symmetry:
-    """The operations of a supercell. Magnetic order leaves fewer than its atoms' sites have."""
-
-    operations: dict[str, np.ndarray]  # "rotations" and "translations", as in spglib
-    tolerance: float  # Å
-
-    @classmethod
-    def of(cls, cell: Cell) -> "Symmetry":
-        found = spglib.get_symmetry(
-            (cell.lattice, cell.positions, cell.numbers),  # type: ignore[arg-type]
-            symprec=SYMMETRY_TOLERANCE,
-        )
-        if found is None:
-            raise InputError("the supercell has no symmetry group; do two atoms overlap?")
-        return cls(found, SYMMETRY_TOLERANCE)
-
-
 class WholeSupercell:
     """Fits one force set. A cutoff, in Å, applies to each side's nearest periodic image."""
 
     def __init__(self, force_set: ForceSet, symmetry: Symmetry | None = None) -> None:
+        """Give the supercell's `symmetry` if magnetic order leaves it less than its sites have."""
         self.force_set = force_set
         self._sites = Supercell(force_set.cell, force_set.supercell)
         self._given_symmetry = symmetry
@@ -63,7 +42,7 @@ class WholeSupercell:
         if cutoff is not None:
             near = self._distances < cutoff
             triplets = self._sites.size * sum(near[r][:, r].sum() for r in near[self._sites.homes])
-        return triplets * 3**3 / (6 * len(self._symmetry.operations["rotations"]))
+        return triplets * 3**3 / (6 * len(self._symmetry))
 
     def cutoff_within(self, parameters: float) -> float:
         """The longest cutoff of triplets that leaves about that many, or else the shortest."""
@@ -77,11 +56,12 @@ class WholeSupercell:
         from symfc.utils.utils import SymfcAtoms
 
         cell, orders = self.force_set.supercell, sorted(cutoffs)
+        group = self._symmetry
         solver = Symfc(
             SymfcAtoms(numbers=cell.numbers, scaled_positions=cell.positions, cell=cell.lattice),
-            spacegroup_operations=self._symmetry.operations,
+            spacegroup_operations={"rotations": group.turns, "translations": group.translations},
             cutoff=dict(cutoffs),  # type: ignore[arg-type]
-            symprec=self._symmetry.tolerance,
+            symprec=group.tolerance,
         )
         solver.displacements, solver.forces = self.force_set.displacements, self.force_set.forces
         try:

@@ -14,8 +14,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from thermaflow.kernels.compiling import compiled, inlined
+from thermaflow.kernels.simd import NATIVE_WIDTH as LANES
+from thermaflow.kernels.simd import aligned_copy, aligned_zeros, constructors, lane_sum, store
 from thermaflow.potentials.kernels.edges import (
     DESCRIPTION,
     HARMONICS,
@@ -25,17 +27,8 @@ from thermaflow.potentials.kernels.edges import (
     VALUES,
 )
 from thermaflow.potentials.kernels.linear import degree_offsets
-from thermaflow.potentials.kernels.simd import (
-    LANES,
-    aligned_copy,
-    aligned_zeros,
-    broadcast,
-    lane_sum,
-    load,
-    registers,
-    store,
-    zero,
-)
+
+load, splat, broadcast, registers = constructors(LANES)
 
 MAX_COMPONENTS = 2 * MAX_DEGREE + 1
 
@@ -126,13 +119,10 @@ class Convolution:
         return table.swapaxes(0, 1).reshape(table.shape[1], -1)
 
 
-_inlined = njit(forceinline=True, error_model="numpy")
-
-
 def _unrolled(kernel: Callable[..., None]) -> Callable[..., None]:
     """Inline `kernel` once per pair of degrees, so that LLVM unrolls its loops over components."""
 
-    @_inlined
+    @inlined
     def for_edge_degree(rows: int, strip: Any, arrays: tuple) -> None:
         if strip.edge_degree == 0:
             kernel(rows, 1, strip, arrays)
@@ -143,7 +133,7 @@ def _unrolled(kernel: Callable[..., None]) -> Callable[..., None]:
         else:
             kernel(rows, 7, strip, arrays)
 
-    @_inlined
+    @inlined
     def for_degrees(strip: Any, arrays: tuple) -> None:
         if strip.sent_degree == 0:
             for_edge_degree(1, strip, arrays)
@@ -158,7 +148,7 @@ def _unrolled(kernel: Callable[..., None]) -> Callable[..., None]:
 
 
 @_unrolled
-@_inlined
+@inlined
 def _gather_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
     couplings, table, bounds, senders, descriptions, first_splines, sent, gathered = arrays
     sent_start, sent_stride, table_start = strip.sent, strip.sent_stride, strip.table
@@ -167,11 +157,11 @@ def _gather_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
     for atom in range(len(bounds) - 1):
         for i in range(rows):
             for j in range(columns):
-                sums[i * columns + j] = zero()
+                sums[i * columns + j] = splat(0.0)
         for edge in range(bounds[atom], bounds[atom + 1]):
             description = edge * DESCRIPTION
             spline = table_start + first_splines[np.uintp(edge)] * LANES
-            weight = zero()
+            weight = splat(0.0)
             for n in range(SPLINES):
                 coefficient = load(table, spline + n * LANES)
                 weight += coefficient * broadcast(descriptions, description + VALUES + n)
@@ -182,10 +172,10 @@ def _gather_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
                     harmonic = broadcast(descriptions, description + first_harmonic + j)
                     sums[i * columns + j] += weighted * harmonic
         for k in range(strip.components):
-            total = zero()
+            total = splat(0.0)
             for i in range(rows):
                 coupling = strip.coupling + (k * MAX_COMPONENTS + i) * MAX_COMPONENTS
-                partial = zero()
+                partial = splat(0.0)
                 for j in range(columns):
                     partial += sums[i * columns + j] * broadcast(couplings, coupling + j)
                 total += partial
@@ -194,7 +184,7 @@ def _gather_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
 
 
 @_unrolled
-@_inlined
+@inlined
 def _scatter_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
     couplings, table, bounds, senders, descriptions, first_splines = arrays[:6]
     sent, d_gathered, d_sent, d_lanes, d_table = arrays[6:]
@@ -205,7 +195,7 @@ def _scatter_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
     for atom in range(len(bounds) - 1):
         for i in range(rows):
             for j in range(columns):
-                d_sums[i * columns + j] = zero()
+                d_sums[i * columns + j] = splat(0.0)
         for k in range(strip.components):
             at = atom * d_gathered.shape[1] + strip.gathered + k * strip.gathered_stride
             d_total = load(d_gathered, at)
@@ -216,19 +206,19 @@ def _scatter_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
         for edge in range(bounds[atom], bounds[atom + 1]):
             description = edge * DESCRIPTION
             spline = table_start + first_splines[np.uintp(edge)] * LANES
-            weight = slope = d_weight = zero()
+            weight = slope = d_weight = splat(0.0)
             for n in range(SPLINES):
                 coefficient = load(table, spline + n * LANES)
                 weight += coefficient * broadcast(descriptions, description + VALUES + n)
                 slope += coefficient * broadcast(descriptions, description + SLOPES + n)
             for j in range(columns):
                 harmonics[j] = broadcast(descriptions, description + first_harmonic + j)
-                d_harmonics[j] = zero()
+                d_harmonics[j] = splat(0.0)
             sender = senders[np.uintp(edge)] * sent.shape[1] + sent_start
             for i in range(rows):
                 at = sender + i * sent_stride
                 feature = load(sent, at)
-                d_weighted = zero()
+                d_weighted = splat(0.0)
                 for j in range(columns):
                     d_weighted += d_sums[i * columns + j] * harmonics[j]
                     d_harmonics[j] += d_sums[i * columns + j] * feature
@@ -247,13 +237,13 @@ def _scatter_strip(rows: int, columns: int, strip: Any, arrays: tuple) -> None:
                     store(d_table, at, load(d_table, at) + change)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _gather(strips: np.ndarray, arrays: tuple) -> None:
     for strip in strips:
         _gather_strip(strip, arrays)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _scatter(strips: np.ndarray, arrays: tuple, d_edges: np.ndarray) -> None:
     for strip in strips:
         _scatter_strip(strip, arrays)

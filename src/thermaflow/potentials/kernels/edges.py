@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from thermaflow.kernels.compiling import compiled, inlined
 
 MAX_DEGREE = 3
 HARMONICS = (MAX_DEGREE + 1) ** 2
@@ -16,14 +17,14 @@ SLOPES = VALUES + SPLINES
 DESCRIPTION = SLOPES + SPLINES
 
 
-@njit(cache=True, error_model="numpy", forceinline=True)
+@inlined
 def fade(length: float, reach: float) -> tuple[float, float]:
     """(1 − (length/reach)¹²)⁴ and its slope. Three derivatives vanish with it at the reach."""
     power = min(length / reach, 1.0) ** 12
     return (1 - power) ** 4, -48 * (1 - power) ** 3 * power / length
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def describe_edges(
     vectors: np.ndarray, reaches: np.ndarray, knots: np.ndarray, polynomials: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +69,7 @@ def describe_edges(
     return descriptions, first_splines
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def vectors_gradient(
     vectors: np.ndarray, polynomials: np.ndarray, d_edges: np.ndarray
 ) -> np.ndarray:
@@ -98,7 +99,7 @@ def vectors_gradient(
     return gradient
 
 
-@njit(cache=True, error_model="numpy", forceinline=True)
+@inlined
 def _fill_direction_powers(vector: np.ndarray, powers: np.ndarray) -> float:
     length = np.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2)
     for axis in range(3):

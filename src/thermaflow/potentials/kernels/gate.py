@@ -7,7 +7,8 @@ output's channels per degree.
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
+
+from thermaflow.kernels.compiling import compiled
 
 
 def activate(scalars: np.ndarray, gain: float) -> tuple[np.ndarray, np.ndarray]:
@@ -18,7 +19,7 @@ def activate(scalars: np.ndarray, gain: float) -> tuple[np.ndarray, np.ndarray]:
     return values, scaled + values * (1 - sigmoid)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def apply_gates(
     channels: np.ndarray, mixed: np.ndarray, activated: np.ndarray, features: np.ndarray
 ) -> None:
@@ -38,7 +39,7 @@ def apply_gates(
             gate += channels[degree]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def gates_gradient(
     channels: np.ndarray,
     mixed: np.ndarray,

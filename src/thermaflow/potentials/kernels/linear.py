@@ -8,18 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
-from thermaflow.potentials.kernels.simd import (
-    LANES,
-    aligned_copy,
-    aligned_zeros,
-    broadcast,
-    load,
-    registers,
-    store,
-    zero,
-)
+from thermaflow.kernels.compiling import compiled
+from thermaflow.kernels.simd import NATIVE_WIDTH as LANES
+from thermaflow.kernels.simd import aligned_copy, aligned_zeros, constructors, store
+
+load, splat, broadcast, registers = constructors(LANES)
 
 CHANNEL_MULTIPLE = 32  # the widest tile of the kernels on any processor
 _TILE_ROWS = 6
@@ -71,7 +65,7 @@ def _by_degree(rows: np.ndarray, channels: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _add_products(
     panels: np.ndarray,
     inputs: np.ndarray,
@@ -96,7 +90,7 @@ def _add_products(
         for column in range(0, width, _TILE_COLUMNS):
             for first in range(0, rows, _TILE_ROWS):
                 for i in range(2 * _TILE_ROWS):
-                    sums[i] = zero()
+                    sums[i] = splat(0.0)
                 for k in range(depth):
                     left = load(panels, panel + k * _TILE_COLUMNS)
                     right = load(panels, panel + k * _TILE_COLUMNS + LANES)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from thermaflow.errors import UnconvergedError
+from thermaflow.physics.phonons.solver.mesh import Mesh
 from thermaflow.physics.phonons.solver.modes import Modes
-from thermaflow.physics.phonons.solver.scattering import Scattering
+from thermaflow.physics.phonons.solver.terms.base import Term
 from thermaflow.units import ANGSTROM
 
 # The relative error left in each diagonal element of κ.
@@ -24,17 +25,17 @@ def conducting_capacities(modes: Modes, temperatures: np.ndarray) -> np.ndarray:
 class Equation:
     """Arrays are (stars, bands, temperatures), with a last axis of 3 for vectors."""
 
-    scattering: Scattering
+    mesh: Mesh
+    mixing: list[Term]
     drive: np.ndarray  # √C v
     lifetimes: np.ndarray  # ps; the inverse of the diagonal, zero for modes that take no part
-    extra_rates: np.ndarray  # 1/ps; the diagonal less the balanced three-phonon rate
+    extra_rates: np.ndarray  # 1/ps; the diagonal less the balanced rates of the `mixing` terms
 
     def tensor(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Σ left ⊗ right over the whole mesh, (temperatures, 3, 3)."""
-        mesh = self.scattering.modes.mesh
-        left = (left * mesh.weights[:, None, None, None]).reshape(-1, *left.shape[2:])
+        left = (left * self.mesh.weights[:, None, None, None]).reshape(-1, *left.shape[2:])
         total = left.transpose(1, 2, 0) @ right.reshape(left.shape).transpose(1, 0, 2)
-        return mesh.operations.average((total + total.mT) / 2)
+        return self.mesh.operations.average((total + total.mT) / 2)
 
     def single_mode(self) -> np.ndarray:
         return self.lifetimes[..., None] * self.drive
@@ -54,18 +55,18 @@ class Equation:
             remainder = self.tensor(residual, relaxing)
             kappa = self.tensor(self.drive, departure)
             # The slowest motion outlives single modes by about the ratio of the conductivities.
-            slowness = np.maximum(1, _ratio(_trace(kappa), relaxed))[:, None]
+            slowness = np.maximum(1, ratio(_trace(kappa), relaxed))[:, None]
             scale = np.maximum(kappa.diagonal(0, 1, 2), 1e-4 * _trace(kappa)[:, None])
             active = np.any(slowness * remainder.diagonal(0, 1, 2) > ITERATION_TOLERANCE * scale, 1)
             if not active.any():
                 return departure, residual
             current = _trace(remainder)
-            direction = relaxing + (active * _ratio(current, previous))[:, None] * direction
+            direction = relaxing + (active * ratio(current, previous))[:, None] * direction
             applied = self._apply(direction)
             curvature = _trace(self.tensor(direction, applied))
             if np.any(active & (curvature <= 0)):
                 break
-            step = (active * _ratio(current, curvature))[:, None]
+            step = (active * ratio(current, curvature))[:, None]
             departure, residual = departure + step * direction, residual - step * applied
             previous = current
         raise UnconvergedError(
@@ -74,12 +75,13 @@ class Equation:
         )
 
     def _apply(self, departure: np.ndarray) -> np.ndarray:
-        return self.scattering.apply(departure) + self.extra_rates[..., None] * departure
+        relaxed = self.extra_rates[..., None] * departure
+        return sum((term.apply(departure) for term in self.mixing), relaxed)
 
 
 def _trace(tensors: np.ndarray) -> np.ndarray:
     return np.trace(tensors, axis1=-2, axis2=-1)
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+def ratio(top: np.ndarray | float, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom > 0)

@@ -1,52 +1,25 @@
 """The primitive cell of a set of force constants, and the symmetry that they really have."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import spglib
 
-from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import Cell, ForceConstants, Pairs, Triplets
+from thermaflow.physics.phonons.force_constants import Cell, ForceConstants, Tensors
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import reciprocal_basis, reduced_basis
+from thermaflow.physics.symmetry import POSITION_TOLERANCE, Symmetry, ask_spglib
 
-POSITION_TOLERANCE = 1e-3  # Å
 # Of the largest dynamical-matrix element. Constants that break a symmetry by more do not have it.
 SYMMETRY_TOLERANCE = 1e-3
 GENERAL_POINT = np.array([[0.137, 0.291, 0.413]])
 
 
-@dataclass(frozen=True)
-class Operations:
-    """Space-group operations, each also combined with time reversal where that is new."""
-
-    rotations: np.ndarray  # (operations, 3, 3), Cartesian, acting on displacements
-    signs: np.ndarray  # (operations,), −1 with time reversal
-    targets: np.ndarray  # (operations, atoms), the atom that each atom becomes
-    shifts: np.ndarray  # (operations, atoms, 3), the Cartesian lattice vector of its cell
-
-    @property
-    def on_wavevectors(self) -> np.ndarray:
-        """(operations, 3, 3), acting on wavevectors and group velocities."""
-        return self.signs[:, None, None] * np.linalg.inv(self.rotations).mT
-
-    def subset(self, keep: np.ndarray) -> "Operations":
-        return Operations(*(values[keep] for values in vars(self).values()))
-
-    def average(self, tensors: np.ndarray) -> np.ndarray:
-        """The part of `tensors` (..., 3, 3) that every operation leaves alone."""
-        turns = self.on_wavevectors
-        projector = np.einsum("oai,obj->ijab", turns, turns) / len(turns)
-        return np.tensordot(tensors, projector)
-
-
 def primitive_cell(cell: Cell) -> tuple[Cell, np.ndarray]:
     """The primitive cell with the shortest vectors, and which of its atoms each given atom is."""
-    found = spglib.standardize_cell(
-        _as_tuple(cell), to_primitive=True, no_idealize=True, symprec=POSITION_TOLERANCE
-    )
-    if found is None:
-        raise InputError("the symmetry of the cell cannot be found; do two atoms overlap?")
+    options = {"to_primitive": True, "no_idealize": True, "symprec": POSITION_TOLERANCE}
+    found = ask_spglib(spglib.standardize_cell, cell, **options)
     multiple = np.rint(cell.lattice @ np.linalg.inv(found[0]))
     return _in_lattice(cell, np.linalg.solve(multiple, cell.lattice))
 
@@ -57,44 +30,28 @@ def to_primitive(constants: ForceConstants) -> ForceConstants:
     if not _repeats(constants, cell, sites):
         cell, sites = _in_lattice(constants.cell, constants.cell.lattice)
     kept = np.unique(sites, return_index=True)[1]
-
-    def moved(clusters: Pairs | Triplets) -> list[np.ndarray]:
-        keep = np.isin(clusters.atoms[:, 0], kept)
-        shifts = _shifts_in(cell, sites, constants.cell, clusters)
-        return [sites[clusters.atoms[keep]], shifts[keep], clusters.blocks[keep]]
-
+    orders: dict[str, Any] = {
+        name: _moved(tensors[np.isin(tensors.atoms[:, 0], kept)], constants.cell, cell, sites)
+        for name, tensors in constants.orders.items()
+    }
     born = constants.born and replace(constants.born, charges=constants.born.charges[kept])
-    pairs, triplets = Pairs(*moved(constants.pairs)), Triplets(*moved(constants.triplets))
-    return ForceConstants(cell, pairs, triplets, born)
+    return ForceConstants(cell, born=born, **orders)
 
 
-def space_group(cell: Cell) -> Operations:
-    """Every operation of the cell, several for each rotation if the cell is not primitive."""
-    found = spglib.get_symmetry(_as_tuple(cell), symprec=POSITION_TOLERANCE)
-    if found is None:
-        raise InputError("the symmetry of the cell cannot be found; do two atoms overlap?")
-    turns, moves = found["rotations"], found["translations"]
-    offsets = (cell.positions @ turns.mT + moves[:, None])[:, :, None] - cell.positions
-    targets = np.linalg.norm(offsets - np.rint(offsets), axis=3).argmin(axis=2)
-    cells = np.rint(np.take_along_axis(offsets, targets[..., None, None], axis=2)[:, :, 0])
-    rotations = cell.lattice.T @ turns @ np.linalg.inv(cell.lattice.T)
-    return Operations(rotations, np.ones(len(turns)), targets, cells @ cell.lattice)
-
-
-def operations_of(matrix: DynamicalMatrix) -> Operations:
+def operations_of(matrix: DynamicalMatrix) -> Symmetry:
     """The operations that the phonons obey, the identity first.
 
     Constants from a lopsided supercell or a magnetic state have fewer than their cell.
     """
-    group = space_group(matrix.cell)
+    group = Symmetry.of(matrix.cell)
     point = GENERAL_POINT[0] @ reciprocal_basis(matrix.cell.lattice)
     images = group.on_wavevectors @ point
     matrices = matrix.matrices(np.vstack([point, images]))[:, 0]
     moves = np.einsum(
         "oab,oij,oa->obiaj",
-        np.eye(len(matrix.masses))[group.targets],
+        np.eye(len(matrix.masses))[group.images],
         group.rotations,
-        np.exp(-1j * np.vecdot(group.shifts, images[:, None])),
+        np.exp(-1j * np.vecdot(group.shifts @ matrix.cell.lattice, images[:, None])),
     ).reshape(matrices[1:].shape)
     change = np.abs(moves @ matrices[0] @ moves.conj().mT - matrices[1:]).max(axis=(1, 2))
     change /= np.abs(matrices[0]).max()
@@ -103,7 +60,7 @@ def operations_of(matrix: DynamicalMatrix) -> Operations:
     while not _is_closed(group.rotations[change <= tolerance]):
         tolerance = change[change <= tolerance].max() / 2
     group = group.subset(np.tile(np.flatnonzero(change <= tolerance), 2))
-    group = replace(group, signs=np.repeat([1.0, -1.0], len(group.signs) // 2))
+    group = replace(group, reversals=np.repeat([False, True], len(group) // 2))
     on_lattice = matrix.cell.lattice @ group.on_wavevectors @ np.linalg.inv(matrix.cell.lattice)
     _, distinct = np.unique(np.rint(on_lattice).astype(int), axis=0, return_index=True)
     nearest_identity = np.argsort(
@@ -117,10 +74,6 @@ def _is_closed(rotations: np.ndarray) -> bool:
     return bool(np.all((products @ rotations.reshape(-1, 9).T).max(axis=1) > 2.9))
 
 
-def _as_tuple(cell: Cell) -> tuple:
-    return cell.lattice, cell.positions, cell.kinds
-
-
 def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
     lattice = reduced_basis(lattice)
     positions = cell.positions @ cell.lattice @ np.linalg.inv(lattice)
@@ -132,14 +85,12 @@ def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
     return Cell(lattice, positions[kept] % 1, cell.numbers[kept], *properties), sites
 
 
-def _shifts_in(
-    cell: Cell, sites: np.ndarray, given: Cell, clusters: Pairs | Triplets
-) -> np.ndarray:
-    """The lattice vectors of clusters of the `given` cell, in the smaller `cell`."""
+def _moved(tensors: Tensors, given: Cell, cell: Cell, sites: np.ndarray) -> Tensors:
+    """Constants of the `given` cell, in the smaller `cell`."""
     multiple = np.rint(given.lattice @ np.linalg.inv(cell.lattice)).astype(int)
     homes = np.rint(given.positions @ multiple - cell.positions[sites]).astype(int)
-    steps = homes[clusters.atoms[:, 1:]] - homes[clusters.atoms[:, :1]]
-    return clusters.shifts @ multiple + steps.reshape(clusters.shifts.shape)
+    shifts = tensors.shifts @ multiple + homes[tensors.atoms]
+    return Tensors(sites[tensors.atoms], shifts, tensors.blocks)
 
 
 def _repeats(constants: ForceConstants, cell: Cell, sites: np.ndarray) -> bool:
@@ -147,8 +98,7 @@ def _repeats(constants: ForceConstants, cell: Cell, sites: np.ndarray) -> bool:
     pairs, copies = constants.pairs, len(sites) // len(cell.numbers)
     if copies == 1:
         return True
-    keys = np.hstack([sites[pairs.atoms], _shifts_in(cell, sites, constants.cell, pairs)])
-    _, which = np.unique(keys, axis=0, return_inverse=True)
+    _, which = np.unique(_moved(pairs, constants.cell, cell, sites).keys(), return_inverse=True)
     means = np.zeros_like(pairs.blocks)
     np.add.at(means, which, pairs.blocks / copies)
     largest = np.abs(pairs.blocks).max()

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermaflow.kernels.compiling import inlined
+from thermaflow.kernels.simd import Lanes, splat, sqrt
 from thermaflow.physics.phonons.lattices import reduced_basis
-from thermaflow.physics.phonons.solver.compiling import inlined
-from thermaflow.physics.phonons.solver.lanes import Lanes, splat, sqrt
 from thermaflow.physics.phonons.solver.modes import DEGENERACY, Modes
 
 GAUSSIAN_REACH = 6.0  # a, in standard deviations

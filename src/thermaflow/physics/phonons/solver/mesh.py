@@ -1,23 +1,24 @@
 """A Γ-centred mesh of wavevectors, reduced by symmetry."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from thermaflow.kernels.compiling import compiled, inlined
 from thermaflow.physics.phonons.lattices import (
     diagonal_form,
     reciprocal_basis,
     shortest_images,
 )
-from thermaflow.physics.phonons.solver.compiling import compiled, inlined
-from thermaflow.physics.phonons.solver.crystal import Operations
+from thermaflow.physics.symmetry import Symmetry
 
 
 @dataclass(frozen=True)
 class Mesh:
     """A star is a set of points related by symmetry. Stars are ordered outwards from Γ."""
 
-    operations: Operations  # those that map the mesh onto itself
+    operations: Symmetry  # those that map the mesh onto itself
     divisions: np.ndarray  # (3,), the range of an address
     steps: np.ndarray  # (3, 3), Cartesian; a point's wavevector is address @ steps
     turns: np.ndarray  # (operations, 3, 3), integer; an address becomes address @ turn
@@ -38,13 +39,21 @@ class Mesh:
         shares = groups / groups.sum(axis=1, keepdims=True)
         return np.tensordot(shares, self.operations.on_wavevectors, axes=1)
 
+    def symmetric(self, vectors: np.ndarray) -> np.ndarray:
+        """The part of `vectors` (stars, ..., 3) that the symmetry of each wavevector allows."""
+        return (vectors.reshape(len(vectors), -1, 3) @ self._allowed.mT).reshape(vectors.shape)
+
+    @cached_property
+    def _allowed(self) -> np.ndarray:
+        return self.projectors(self.little_group)
+
     def triplets_from(self, star: int) -> float:
         """How many ordered triplets that sum to zero have no point in an earlier star."""
         allowed = np.fft.fftn((self.star >= star).reshape(self.divisions)).real
         return float(np.rint(np.sum(allowed * allowed * allowed) / self.size))
 
 
-def build_mesh(lattice: np.ndarray, operations: Operations, period: np.ndarray) -> Mesh:
+def build_mesh(lattice: np.ndarray, operations: Symmetry, period: np.ndarray) -> Mesh:
     """The wavevectors of a crystal's `lattice` whose waves repeat with the lattice `period`."""
     divisions, mixing = diagonal_form(np.rint(period @ np.linalg.inv(lattice)))
     steps = reciprocal_basis(mixing @ period)

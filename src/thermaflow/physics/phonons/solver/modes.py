@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from thermaflow.kernels.threads import in_threads
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix, signed_root
 from thermaflow.physics.phonons.solver.mesh import Mesh
-from thermaflow.physics.phonons.solver.threads import in_threads
 from thermaflow.units import BOLTZMANN, PLANCK
 
 DEGENERACY = 1e-4  # THz
@@ -40,6 +40,11 @@ class Modes:
         """(stars, bands, 3)."""
         return self.shared(np.einsum("qass->qsa", self.velocity_operator).real)
 
+    @cached_property
+    def speeds(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.velocity_products.trace(0, 2, 3), 0))
+
+    @cached_property
     def velocity_products(self) -> np.ndarray:
         """v⊗v, (stars, bands, 3, 3).
 

@@ -1,23 +1,22 @@
-"""The conductivity on one mesh, with the sample of triplets grown until it is precise enough."""
+"""The conductivity on one mesh, with each term's sample grown until it is precise enough."""
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from thermaflow.errors import UnconvergedError
-from thermaflow.physics.phonons.solver.boltzmann import Equation, conducting_capacities
+from thermaflow.physics.phonons.solver.boltzmann import Equation, conducting_capacities, ratio
 from thermaflow.physics.phonons.solver.coherent import coherent_conductivity
-from thermaflow.physics.phonons.solver.deltas import choose_widths
-from thermaflow.physics.phonons.solver.isotopes import isotope_rates
 from thermaflow.physics.phonons.solver.modes import Modes
-from thermaflow.physics.phonons.solver.sample import Sample
-from thermaflow.physics.phonons.solver.scattering import Scattering
-from thermaflow.physics.phonons.solver.settings import SolverSettings
-from thermaflow.physics.phonons.solver.tables import Couplings
+from thermaflow.physics.phonons.solver.terms.base import Gas, Term
+from thermaflow.physics.phonons.solver.terms.boundaries import Boundaries
+from thermaflow.physics.phonons.solver.terms.isotopes import MassDisorder
+from thermaflow.physics.phonons.solver.terms.three_phonon.term import ThreePhonon
 
-# Draws for each star of the outermost shell, for nine bands and a tolerance of 1%.
-OPENING_DRAWS = 400
+TERMS: tuple[type[Term], ...] = (ThreePhonon, MassDisorder, Boundaries)
+
 # The tolerance is this many standard deviations, so that a result is almost never outside it.
 DEVIATIONS = 3.0
 # The estimated bias is taken off; this share of it is counted as error that may remain.
@@ -43,7 +42,8 @@ class Solution:
     sampling_error: np.ndarray
     lifetimes: np.ndarray  # ps
     mode_kappa: np.ndarray  # each mode's part of `kappa`, for its whole star
-    draws: np.ndarray
+    rates: dict[str, np.ndarray]  # 1/ps, by the name of the term
+    plans: dict[str, Any]  # the terms' samples
 
     @property
     def kappa(self) -> np.ndarray:
@@ -52,18 +52,21 @@ class Solution:
 
 @dataclass(frozen=True)
 class _Estimate:
-    """A conductivity from the present sample. Errors are relative, (shells, temperatures)."""
+    """A conductivity from the present samples."""
 
     departure: np.ndarray
     # Adding the residual of the iteration to the drive leaves κ an error of second order in it.
     drive: np.ndarray
     raw: np.ndarray  # (temperatures, 3, 3), before the bias is taken off
-    variance: np.ndarray
-    bias: np.ndarray
+    noise: dict[Term, np.ndarray]  # relative variance and bias, (2, strata, temperatures)
+
+    @property
+    def total_noise(self) -> np.ndarray:
+        return sum((each.sum(axis=1) for each in self.noise.values()), np.zeros((2, len(self.raw))))
 
     @property
     def correction(self) -> np.ndarray:
-        return 1 / (1 + self.bias.sum(axis=0))
+        return 1 / (1 + self.total_noise[1])
 
     @property
     def kappa(self) -> np.ndarray:
@@ -71,63 +74,47 @@ class _Estimate:
 
     @property
     def half_width(self) -> np.ndarray:
-        doubt = BIAS_DOUBT * self.bias.sum(axis=0)
-        return self.kappa * (1.96 * np.sqrt(self.variance.sum(axis=0)) + doubt)
+        variance, bias = self.total_noise
+        return self.kappa * (1.96 * np.sqrt(variance) + BIAS_DOUBT * bias)
 
-    def loads(self, tolerance: float) -> np.ndarray:
-        """(shells,), which sum to 1 or less when the tolerance is met at every temperature."""
-        loads = (
-            self.variance * (DEVIATIONS / tolerance) ** 2 + 2 * BIAS_DOUBT * self.bias / tolerance
-        )
-        return loads[:, loads.sum(axis=0).argmax()]
-
-
-def solve_on_mesh(
-    couplings: Couplings,
-    modes: Modes,
-    variances: np.ndarray,
-    settings: SolverSettings,
-    memory: float,
-    draws: np.ndarray | None = None,
-) -> Solution:
-    """`memory` is the bytes for keeping processes. With `draws`, the sample is fixed."""
-    _require_thermal_phonons(modes, min(settings.temperatures))
-    sample = Sample(modes.mesh, settings.seed)
-    if draws is not None:
-        sample.grow(draws)
-    elif settings.tolerance:
-        bands = modes.frequencies.shape[1]
-        sample.grow(sample.opening_draws(OPENING_DRAWS * 9 / bands * 0.01 / settings.tolerance))
-    else:
-        sample.grow(np.full(len(sample.draws), modes.mesh.size))
-    needs_one_pass = sample.complete and settings.solver == "rta"
-    problem = _Problem(
-        couplings, modes, variances, settings, sample, 0 if needs_one_pass else memory
-    )
-
-    def grew(result: _Estimate) -> bool:
-        if draws is not None or sample.complete or result.loads(settings.tolerance).sum() <= 1:
+    def refine(self, tolerance: float) -> bool:
+        """Grow the samples if they miss the tolerance at any temperature, and say so."""
+        if not self.noise:
             return False
-        sample.grow(sample.draws_for(result.loads(settings.tolerance), AIM))
+        weights = np.array([(DEVIATIONS / tolerance) ** 2, 2 * BIAS_DOUBT / tolerance])
+        totals = weights @ self.total_noise
+        if totals.max() <= 1:
+            return False
+        loads = {term: weights @ each[..., totals.argmax()] for term, each in self.noise.items()}
+        # The cheapest way to share an error among samples (Neyman allocation).
+        efforts = {term: np.sqrt(load.sum() * term.cost) for term, load in loads.items()}
+        for term, load in loads.items():
+            if load.sum() > (target := AIM * efforts[term] / sum(efforts.values())):
+                term.refine(load, target)
         return True
 
-    start = None
+
+def solve_on_mesh(gas: Gas, like: Solution | None = None) -> Solution:
+    """With `like`, an earlier solution on the same mesh, the samples are fixed to be its own."""
+    _require_thermal_phonons(gas.modes, min(gas.settings.temperatures))
+    plans = like.plans if like else {}
+    terms = [kind(gas, plans.get(kind.name)) for kind in TERMS if kind.applies(gas)]
+    problem, start = _Problem(gas, terms), None
     while True:
         if not problem.update_rates():
-            if sample.complete:
-                raise UnconvergedError(
-                    "some phonons that carry heat never scatter on this mesh; use a finer mesh,"
-                    " a wider smearing or a boundary length"
-                )
-            sample.grow(2 * sample.draws)
-            continue
+            if any(term.redouble() for term in terms):
+                continue
+            raise UnconvergedError(
+                "some phonons that carry heat never scatter on this mesh; use a finer mesh,"
+                " a wider smearing or a boundary length"
+            )
         single = final = problem.single_mode()
-        if grew(single):
+        if like is None and single.refine(gas.settings.tolerance):
             continue
-        if settings.solver == "iterative":
+        if gas.settings.solver == "iterative":
             final = problem.iterative(start)
             start = final.departure
-            if grew(final):
+            if like is None and final.refine(gas.settings.tolerance):
                 continue
         return problem.solution(single, final)
 
@@ -142,41 +129,26 @@ def _require_thermal_phonons(modes: Modes, temperature: float) -> None:
 
 
 class _Problem:
-    """What stays fixed while the sample grows, and the rates of the present sample."""
+    """What stays fixed while the samples grow, and the rates of the present ones."""
 
-    def __init__(
-        self,
-        couplings: Couplings,
-        modes: Modes,
-        variances: np.ndarray,
-        settings: SolverSettings,
-        sample: Sample,
-        memory: float,
-    ) -> None:
-        self._modes, self._temperatures = modes, np.array(settings.temperatures)
-        tdep = settings.convention == "tdep"
-        widths = choose_widths(modes, settings.smearing, tdep)
-        self._gaussian = widths.shape.gaussian
-        self._scattering = Scattering(couplings, modes, widths, sample, self._temperatures, memory)
-        products = modes.velocity_products()
-        squares = np.maximum(np.trace(products, axis1=2, axis2=3), 0)[..., None]
-        self._other_rates = isotope_rates(modes, widths, variances, tdep)[..., None]
-        if settings.boundary_length is not None:
-            self._other_rates += np.sqrt(squares) / (1e4 * settings.boundary_length)
-        capacities = conducting_capacities(modes, self._temperatures)
+    def __init__(self, gas: Gas, terms: list[Term]) -> None:
+        self._gas, self._terms, modes = gas, terms, gas.modes
+        capacities = conducting_capacities(modes, gas.temperatures)
         self._capacities = capacities * modes.mesh.weights[:, None, None]
-        self._carried = self._capacities * squares
-        velocities = self._scattering.symmetric(modes.velocities)
+        velocities = modes.mesh.symmetric(modes.velocities)
         self._drive = np.sqrt(capacities)[..., None] * velocities[:, :, None]
         # What bands that cross have beyond their mean velocity. It relaxes as a single mode.
-        self._crossing = products - velocities[..., None] * velocities[..., None, :]
+        self._crossing = modes.velocity_products - velocities[..., None] * velocities[..., None, :]
 
     def update_rates(self) -> bool:
         """Whether every mode that carries heat now scatters."""
-        plain, self._balanced = self._scattering.rates()
-        self._rates = np.maximum(plain + self._other_rates, 0)
-        unscattered = np.sum(self._carried * (self._rates == 0), axis=(0, 1))
-        return bool(np.all(unscattered <= UNSCATTERED_SHARE * self._carried.sum(axis=(0, 1))))
+        nothing = np.zeros(self._capacities.shape)
+        self._rates = np.maximum(sum((term.rates for term in self._terms), nothing), 0)
+        self._balanced = sum((term.balanced for term in self._terms), nothing)
+        self._lifetimes = ratio(1, self._rates)
+        carried = self._capacities * self._gas.modes.speeds[..., None] ** 2
+        unscattered = np.sum(carried * (self._rates == 0), axis=(0, 1))
+        return bool(np.all(unscattered <= UNSCATTERED_SHARE * carried.sum(axis=(0, 1))))
 
     def single_mode(self) -> _Estimate:
         equation = self._equation(self._rates)
@@ -188,57 +160,51 @@ class _Problem:
         Other programs put 1/τ there, so runs with Gaussians do too, to be comparable. They stop
         doing so where the momentum that this creates or destroys would decide the result.
         """
-        if self._gaussian:
+        if self._gas.widths.shape.gaussian:
             equation = self._equation(self._rates)
             with suppress(UnconvergedError):
                 start, residual = equation.iterate(start)
-                imbalance = self._rates - self._balanced - self._other_rates
-                effect = equation.tensor(start, imbalance[..., None] * start).trace(0, 1, 2)
+                effect = equation.tensor(start, (self._rates - self._balanced)[..., None] * start)
                 kappa = equation.tensor(self._drive, start).trace(0, 1, 2)
-                if np.all(np.abs(effect) <= LARGEST_IMBALANCE * kappa):
+                if np.all(np.abs(effect.trace(0, 1, 2)) <= LARGEST_IMBALANCE * kappa):
                     return self._estimate(equation, start, residual)
             start = None
-        equation = self._equation(self._balanced + self._other_rates)
+        equation = self._equation(self._balanced)
         return self._estimate(equation, *equation.iterate(start))
 
     def solution(self, single: _Estimate, final: _Estimate) -> Solution:
-        lifetimes = _inverse(self._rates)
-        parts = (
-            np.sum(final.drive * final.departure, axis=3) * self._modes.mesh.weights[:, None, None]
-        )
-        parts += self._crossing.trace(0, 2, 3)[..., None] * self._capacities * lifetimes
+        modes = self._gas.modes
+        parts = np.sum(final.drive * final.departure, axis=3) * modes.mesh.weights[:, None, None]
+        parts += self._crossing.trace(0, 2, 3)[..., None] * self._capacities * self._lifetimes
         return Solution(
-            self._modes,
+            modes,
             final.raw * final.correction[:, None, None],
             single.kappa,
-            coherent_conductivity(self._modes, self._rates, self._temperatures),
+            coherent_conductivity(modes, self._rates, self._gas.temperatures),
             final.half_width,
-            lifetimes,
+            self._lifetimes,
             parts * final.correction / 3,
-            self._scattering.sample.draws,
+            {term.name: np.broadcast_to(term.rates, parts.shape) for term in self._terms},
+            {term.name: term.plan for term in self._terms},
         )
 
     def _equation(self, diagonal: np.ndarray) -> Equation:
-        return Equation(
-            self._scattering, self._drive, _inverse(diagonal), diagonal - self._balanced
-        )
+        mixing = [term for term in self._terms if term.mixes]
+        extra = diagonal - sum(term.balanced for term in mixing)
+        return Equation(self._gas.modes.mesh, mixing, self._drive, ratio(1, diagonal), extra)
 
     def _estimate(
         self, equation: Equation, departure: np.ndarray, residual: np.ndarray | None
     ) -> _Estimate:
         """The `residual` is None for single modes."""
         drive = self._drive if residual is None else self._drive + residual
-        crossing = np.tensordot(
-            self._capacities * _inverse(self._rates), self._crossing, ([0, 1], [0, 1])
-        )
-        raw = equation.tensor(drive, departure) + self._modes.mesh.operations.average(crossing)
-        sample = self._scattering.sample
-        if sample.complete:
-            return _Estimate(departure, drive, raw, *np.zeros((2, len(sample.draws), len(raw))))
-        variance, bias = self._scattering.noise(departure, equation.lifetimes, residual is not None)
+        crossing = np.tensordot(self._capacities * self._lifetimes, self._crossing, ((0, 1),) * 2)
+        raw = equation.tensor(drive, departure) + equation.mesh.operations.average(crossing)
         trace = np.maximum(raw.trace(0, 1, 2), 1e-100)
-        return _Estimate(departure, drive, raw, variance / trace**2, bias / trace)
-
-
-def _inverse(rates: np.ndarray) -> np.ndarray:
-    return np.divide(1, rates, out=np.zeros_like(rates), where=rates > 0)
+        scales = np.array([trace**2, trace])[:, None]
+        noise = {
+            term: term.noise(departure, equation.lifetimes, residual is not None) / scales
+            for term in self._terms
+            if term.cost
+        }
+        return _Estimate(departure, drive, raw, noise)

@@ -8,8 +8,8 @@ import numpy as np
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import reciprocal_basis
 from thermaflow.physics.phonons.solver.deltas import Widths, choose_widths
-from thermaflow.physics.phonons.solver.isotopes import density_of_states
 from thermaflow.physics.phonons.solver.solution import Solution
+from thermaflow.physics.phonons.solver.terms.isotopes import density_of_states
 
 CURVE_POINTS = 200
 MOST_LIFETIMES = 2000
@@ -64,8 +64,7 @@ def mode_curves(solution: Solution) -> dict[str, Any]:
     curves /= edges[1]
     centres = _plain(edges[:-1] + edges[1] / 2)
 
-    speeds = np.sqrt(np.trace(modes.velocity_products(), axis1=2, axis2=3))
-    paths = (speeds[..., None] * solution.lifetimes).reshape(kappa.shape) / 10  # nm
+    paths = (modes.speeds[..., None] * solution.lifetimes).reshape(kappa.shape) / 10  # nm
     lengths = np.geomspace(0.1, max(1.01 * paths.max(), 1), CURVE_POINTS)
     cumulative = [
         np.bincount(np.searchsorted(lengths, path), parts, CURVE_POINTS).cumsum()

@@ -1,59 +1,13 @@
-"""Third-order constants and phonons, laid out for the kernel in `processes`."""
-
-from typing import NamedTuple
+"""The phonons of a mesh, laid out for kernels that take sixteen points at once."""
 
 import numpy as np
 
-from thermaflow.physics.phonons.force_constants import Triplets
-from thermaflow.physics.phonons.solver.compiling import compiled, inlined
+from thermaflow.kernels.compiling import compiled, inlined
+from thermaflow.kernels.complex_lanes import PAIR, load_complex, store_complex, times
+from thermaflow.kernels.simd import WIDTH, splat
+from thermaflow.kernels.threads import in_threads
 from thermaflow.physics.phonons.solver.deltas import Widths
-from thermaflow.physics.phonons.solver.lanes import WIDTH
 from thermaflow.physics.phonons.solver.modes import Modes
-from thermaflow.physics.phonons.solver.threads import in_threads
-
-
-class Couplings(NamedTuple):
-    """Φ(0a, R′b, R″c), sorted so that each level below is a run of the next.
-
-    A pair (b, c) has terms, one for each R′ − R″. A term has links, one for each atom a.
-    A link has clusters, one for each R″.
-    """
-
-    shifts: np.ndarray  # (shifts, 3), every lattice vector that gives a phase
-    pair_starts: np.ndarray  # (atoms² + 1,)
-    term_shifts: np.ndarray  # (terms,), R′ − R″ as an index into `shifts`
-    term_starts: np.ndarray  # (terms + 1,)
-    link_atoms: np.ndarray  # (links,)
-    link_starts: np.ndarray  # (links + 1,)
-    cluster_shifts: np.ndarray  # (clusters,), −R″ as an index into `shifts`
-    blocks: np.ndarray  # (clusters, 3, 16), eV/Å³; the last two directions fill nine lanes
-
-
-def arrange_couplings(triplets: Triplets, atom_count: int) -> Couplings:
-    keep = triplets.blocks.any(axis=(1, 2, 3))
-    atoms, (second, third) = triplets.atoms[keep], triplets.shifts[keep].transpose(1, 0, 2)
-    vectors = np.concatenate([second - third, -third])
-    _, found, which = np.unique(
-        vectors @ [1 << 40, 1 << 20, 1], return_index=True, return_inverse=True
-    )
-    between, back = which.reshape(2, -1)
-    term = (atoms[:, 1] * atom_count + atoms[:, 2]) * len(found) + between
-    link = term * atom_count + atoms[:, 0]
-    order = np.argsort(link, kind="stable")
-    links, link_starts = np.unique(link[order], return_index=True)
-    terms, term_starts = np.unique(links // atom_count, return_index=True)
-    blocks = np.zeros((len(order), 3, WIDTH), dtype=np.float32)
-    blocks[..., :9] = triplets.blocks[keep][order].reshape(-1, 3, 9)
-    return Couplings(
-        np.ascontiguousarray(vectors[found], dtype=np.int64),
-        np.searchsorted(terms // len(found), np.arange(atom_count**2 + 1)),
-        terms % len(found),
-        np.append(term_starts, len(links)),
-        links % atom_count,
-        np.append(link_starts, len(order)),
-        back[order],
-        blocks,
-    )
 
 
 @inlined
@@ -83,11 +37,11 @@ def phonon_table(modes: Modes, widths: Widths) -> np.ndarray:
         amplitudes,
         modes.frequencies,
         widths.slopes,
-        np.ascontiguousarray(operations.on_wavevectors),
-        np.ascontiguousarray(operations.rotations),
+        operations.on_wavevectors,
+        operations.rotations,
         operations.signs,
-        operations.targets,
-        np.rint(operations.shifts @ np.linalg.inv(modes.lattice)),
+        operations.images,
+        operations.shifts,
     )
     angles = mesh.addresses @ (mesh.steps @ modes.lattice.T)
     size = 1 + 500_000 // table.shape[1]
@@ -141,3 +95,38 @@ def _fill(
         for axis in range(3):
             table[point, band_at(bands, bands) + 2 * axis] = np.cos(angles[point, axis])
             table[point, band_at(bands, bands) + 2 * axis + 1] = np.sin(angles[point, axis])
+
+
+@inlined
+def gather(table: np.ndarray, points: np.ndarray, rows: np.ndarray) -> None:
+    """Put the rows of sixteen points in `rows`, one point a lane."""
+    for start in range(0, table.shape[1], 64):
+        for lane in range(WIDTH):
+            point = np.uint64(points[lane])
+            for k in range(start, min(start + 64, table.shape[1])):
+                rows[np.uint64(k * WIDTH + lane)] = table[point, np.uint64(k)]
+
+
+@inlined
+def fill_phases(
+    shifts: np.ndarray, rows: np.ndarray, bands: int, powers: np.ndarray, phases: np.ndarray
+) -> None:
+    """exp(iq·R) for each shift. `powers` is room for 3 (2 max|R| + 1) complex lanes."""
+    span = len(powers) // (3 * PAIR)
+    reach = span // 2
+    for axis in range(3):
+        unit = load_complex(rows, band_at(bands, bands) * WIDTH + axis * PAIR)
+        power = splat(1.0), splat(0.0)
+        for n in range(reach + 1):
+            store_complex(powers, (axis * span + reach + n) * PAIR, power)
+            store_complex(
+                powers, (axis * span + reach - n) * PAIR, (power[0], splat(0.0) - power[1])
+            )
+            power = times(power, unit)
+    for k in range(len(shifts)):
+        phase = load_complex(powers, (reach + shifts[k, 0]) * PAIR)
+        for axis in range(1, 3):
+            phase = times(
+                phase, load_complex(powers, (axis * span + reach + shifts[k, axis]) * PAIR)
+            )
+        store_complex(phases, k * PAIR, phase)

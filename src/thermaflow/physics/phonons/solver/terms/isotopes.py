@@ -5,36 +5,46 @@
 The sum over the second mode is a 3×3 density of states for each atom, tabulated once.
 """
 
+from typing import Any
+
 import numpy as np
 
-from thermaflow.physics.phonons.solver.compiling import compiled
+from thermaflow.kernels.compiling import compiled
+from thermaflow.kernels.simd import WIDTH, load, maximum, splat, store
 from thermaflow.physics.phonons.solver.deltas import Widths, delta
-from thermaflow.physics.phonons.solver.lanes import WIDTH, load, maximum, splat, store
 from thermaflow.physics.phonons.solver.modes import Modes
+from thermaflow.physics.phonons.solver.terms.base import Gas, Term
 
 MOST_BINS = 20_000
 
 
-def isotope_rates(modes: Modes, widths: Widths, variances: np.ndarray, tdep: bool) -> np.ndarray:
-    """1/τ in 1/ps, (stars, bands).
+class MassDisorder(Term):
+    name = "isotopes"
 
-    With `tdep`, the overlap is Σ|e_i||e′_i| over Cartesian components, as in that program.
-    """
-    if not variances.any():
-        return np.zeros(modes.frequencies.shape)
+    def __init__(self, gas: Gas, plan: Any = None) -> None:
+        tdep = gas.settings.convention == "tdep"
+        self.rates = _rates(gas.modes, gas.widths, gas.variances, tdep)[..., None]
+
+    @staticmethod
+    def applies(gas: Gas) -> bool:
+        return bool(gas.variances.any())
+
+
+def _rates(modes: Modes, widths: Widths, variances: np.ndarray, tdep: bool) -> np.ndarray:
+    """With `tdep`, the overlap is Σ|e_i||e′_i| over Cartesian components, as in that program."""
     vectors = modes.eigenvectors.mT.reshape(modes.frequencies.size, -1, 3)
     operations = modes.mesh.operations
     if tdep:
         own, others = _outer(np.abs(vectors)), np.zeros((*vectors.shape[:2], 9))
-        for rotation, targets in zip(operations.rotations, operations.targets, strict=True):
-            others[:, targets] += _outer(np.abs(vectors @ rotation.T)) / len(operations.signs)
+        for rotation, targets in zip(operations.rotations, operations.images, strict=True):
+            others[:, targets] += _outer(np.abs(vectors @ rotation.T)) / len(operations)
     else:
         own = _outer(vectors)
         # Only the leader of each star is at hand; the operations supply the other points.
         mixing = np.zeros((len(variances), 9, len(variances), 9))
-        for rotation, targets in zip(operations.rotations, operations.targets, strict=True):
+        for rotation, targets in zip(operations.rotations, operations.images, strict=True):
             mixing[np.arange(len(targets)), :, targets] += np.kron(rotation, rotation).T
-        others = np.tensordot(own, mixing) / len(operations.signs)
+        others = np.tensordot(own, mixing) / len(operations)
     grid, density = density_of_states(
         modes, widths, (others * variances[:, None]).reshape(len(own), -1)
     )

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from thermaflow.kernels.threads import in_threads
 from thermaflow.physics.phonons.solver.mesh import Mesh
-from thermaflow.physics.phonons.solver.processes import Processes
-from thermaflow.physics.phonons.solver.threads import in_threads
-from thermaflow.physics.phonons.solver.triplets import Blocks, owned_triplets
+from thermaflow.physics.phonons.solver.terms.three_phonon.processes import Processes
+from thermaflow.physics.phonons.solver.terms.three_phonon.triplets import Blocks, owned_triplets
 
 POINTS_IN_FIRST_SHELL = 16
 # A shell with fewer sampled triplets than this has no trustworthy variance.

@@ -5,8 +5,8 @@ A complex value is a pair of lanes, real then imaginary, and takes `PAIR` floats
 
 import numpy as np
 
-from thermaflow.physics.phonons.solver.compiling import inlined
-from thermaflow.physics.phonons.solver.lanes import WIDTH, Lanes, load, splat, store
+from thermaflow.kernels.compiling import inlined
+from thermaflow.kernels.simd import WIDTH, Lanes, load, splat, store
 
 PAIR = 2 * WIDTH
 TILE = 9 * PAIR
@@ -14,13 +14,6 @@ TILE = 9 * PAIR
 Complex = tuple[Lanes, Lanes]
 Row = tuple[Complex, Complex, Complex]
 Tile = tuple[Row, Row, Row]
-
-
-def aligned_zeros(count: int) -> np.ndarray:
-    """A float32 array that starts on a cache line, so that no vector straddles two."""
-    raw = np.zeros(count + WIDTH, dtype=np.float32)
-    start = -np.int64(raw.ctypes.data) // 4 % WIDTH
-    return raw[start : start + count]
 
 
 @inlined

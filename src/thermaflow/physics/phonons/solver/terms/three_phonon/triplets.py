@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermaflow.physics.phonons.solver.compiling import compiled
-from thermaflow.physics.phonons.solver.lanes import WIDTH
+from thermaflow.kernels.compiling import compiled
+from thermaflow.kernels.simd import WIDTH
 from thermaflow.physics.phonons.solver.mesh import Mesh, turned_point
 
 

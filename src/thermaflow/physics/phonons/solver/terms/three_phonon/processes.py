@@ -13,36 +13,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermaflow.physics.phonons.solver.compiling import compiled, inlined
-from thermaflow.physics.phonons.solver.complex_lanes import (
+from thermaflow.kernels.compiling import compiled, inlined
+from thermaflow.kernels.complex_lanes import (
     PAIR,
     TILE,
     Complex,
     Row,
     add_product,
     add_scaled_row,
-    aligned_zeros,
     load_complex,
     store_complex,
     store_tile,
     tile_product,
-    times,
     zero_row,
 )
-from thermaflow.physics.phonons.solver.deltas import Shape, delta
-from thermaflow.physics.phonons.solver.lanes import (
+from thermaflow.kernels.simd import (
     WIDTH,
     Lanes,
+    aligned_zeros,
     append,
     below,
+    broadcast,
     load,
     maximum,
     prefetch,
     splat,
     store,
 )
-from thermaflow.physics.phonons.solver.tables import Couplings, amplitude_at, band_at
-from thermaflow.physics.phonons.solver.triplets import Blocks
+from thermaflow.physics.phonons.solver.deltas import Shape, delta
+from thermaflow.physics.phonons.solver.tables import amplitude_at, band_at, fill_phases, gather
+from thermaflow.physics.phonons.solver.terms.three_phonon.couplings import Couplings
+from thermaflow.physics.phonons.solver.terms.three_phonon.triplets import Blocks
 
 PROCESSES_AT_ONCE = 500_000
 
@@ -123,12 +124,12 @@ def _find(
         if out.points[block, 0, 0] != prepared:
             prepared = out.points[block, 0, 0]
             for k in range(table.shape[1]):
-                store(work.first, k * WIDTH, splat(table[prepared, k]))
-            _phases(couplings.shifts, work.first, bands, work.powers, work.phases)
+                store(work.first, k * WIDTH, broadcast(table, prepared * table.shape[1] + k))
+            fill_phases(couplings.shifts, work.first, bands, work.powers, work.phases)
             _contract_first(couplings, work.first, bands, work.phases, work.terms)
-        _gather(table, out.points[block, 1], work.second)
-        _gather(table, out.points[block, 2], work.third)
-        _phases(couplings.shifts, work.second, bands, work.powers, work.phases)
+        gather(table, out.points[block, 1], work.second)
+        gather(table, out.points[block, 2], work.third)
+        fill_phases(couplings.shifts, work.second, bands, work.powers, work.phases)
         _ranges(work.second, bands, work.ranges, 0)
         _ranges(work.third, bands, work.ranges, bands)
         weight = load(out.weights, block * WIDTH)
@@ -163,39 +164,6 @@ def _prefetch_rows(table: np.ndarray, points: np.ndarray, part: int, parts: int)
         start = points[1 + slot // WIDTH, slot % WIDTH] * table.shape[1]
         for k in range(0, min(table.shape[1], 64 * WIDTH), WIDTH):
             prefetch(table, start + k)
-
-
-@inlined
-def _gather(table: np.ndarray, points: np.ndarray, rows: np.ndarray) -> None:
-    for start in range(0, table.shape[1], 64):
-        for lane in range(WIDTH):
-            point = np.uint64(points[lane])
-            for k in range(start, min(start + 64, table.shape[1])):
-                rows[np.uint64(k * WIDTH + lane)] = table[point, np.uint64(k)]
-
-
-@inlined
-def _phases(
-    shifts: np.ndarray, rows: np.ndarray, bands: int, powers: np.ndarray, phases: np.ndarray
-) -> None:
-    span = len(powers) // (3 * PAIR)
-    reach = span // 2
-    for axis in range(3):
-        unit = load_complex(rows, band_at(bands, bands) * WIDTH + axis * PAIR)
-        power = splat(1.0), splat(0.0)
-        for n in range(reach + 1):
-            store_complex(powers, (axis * span + reach + n) * PAIR, power)
-            store_complex(
-                powers, (axis * span + reach - n) * PAIR, (power[0], splat(0.0) - power[1])
-            )
-            power = times(power, unit)
-    for k in range(len(shifts)):
-        phase = load_complex(powers, (reach + shifts[k, 0]) * PAIR)
-        for axis in range(1, 3):
-            phase = times(
-                phase, load_complex(powers, (axis * span + reach + shifts[k, axis]) * PAIR)
-            )
-        store_complex(phases, k * PAIR, phase)
 
 
 @inlined
@@ -252,9 +220,9 @@ def _sum_terms(
 @inlined
 def _splat_row(terms: np.ndarray, place: int) -> Row:
     return (
-        (splat(terms[np.uint64(place)]), splat(terms[np.uint64(place + WIDTH)])),
-        (splat(terms[np.uint64(place + 1)]), splat(terms[np.uint64(place + WIDTH + 1)])),
-        (splat(terms[np.uint64(place + 2)]), splat(terms[np.uint64(place + WIDTH + 2)])),
+        (broadcast(terms, place), broadcast(terms, place + WIDTH)),
+        (broadcast(terms, place + 1), broadcast(terms, place + WIDTH + 1)),
+        (broadcast(terms, place + 2), broadcast(terms, place + WIDTH + 2)),
     )
 
 

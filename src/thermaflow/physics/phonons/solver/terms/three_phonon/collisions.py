@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thermaflow.physics.phonons.solver.compiling import compiled, inlined
-from thermaflow.physics.phonons.solver.complex_lanes import aligned_zeros
-from thermaflow.physics.phonons.solver.lanes import (
+from thermaflow.kernels.compiling import compiled, inlined
+from thermaflow.kernels.simd import (
     WIDTH,
     Lanes,
+    aligned_vector,
     load,
     prefetch,
     splat,
@@ -27,12 +27,12 @@ from thermaflow.physics.phonons.solver.lanes import (
     store,
 )
 from thermaflow.physics.phonons.solver.mesh import Mesh
-from thermaflow.physics.phonons.solver.processes import Processes, decode
+from thermaflow.physics.phonons.solver.terms.three_phonon.processes import Processes, decode
 
 TEMPERATURES_AT_ONCE = WIDTH // 4
 _SELECTORS = np.tile(np.eye(4, dtype=np.float32), TEMPERATURES_AT_ONCE)
 _SIGNS = (1 - 2 * np.eye(3)).astype(np.float32)  # −1 for the parent
-_aligned_zeros = inlined(aligned_zeros)
+_aligned_zeros = inlined(aligned_vector)
 
 
 class Places(NamedTuple):

@@ -1,4 +1,9 @@
-"""The three-phonon collision operator of a sample of triplets."""
+"""Three-phonon scattering, over a sample of the triplets q + q′ + q″ = G:
+
+    1/τ = (πħ/8N) Σ |V|²/(ω ω′ ω″) [(n′ + n″ + 1) δ(ω − ω′ − ω″) + 2 (n′ − n″) δ(ω + ω′ − ω″)]
+
+`processes` gives V, and `collisions` what the term does off the diagonal.
+"""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,16 +11,14 @@ from collections.abc import Callable, Iterator
 import numba
 import numpy as np
 
-from thermaflow.physics.phonons.solver import collisions
-from thermaflow.physics.phonons.solver.collisions import TEMPERATURES_AT_ONCE
-from thermaflow.physics.phonons.solver.complex_lanes import aligned_zeros
-from thermaflow.physics.phonons.solver.deltas import Widths
-from thermaflow.physics.phonons.solver.lanes import WIDTH
-from thermaflow.physics.phonons.solver.modes import Modes
-from thermaflow.physics.phonons.solver.processes import Processes, ProcessFinder
-from thermaflow.physics.phonons.solver.sample import Batch, Sample
-from thermaflow.physics.phonons.solver.tables import Couplings, phonon_table
-from thermaflow.physics.phonons.solver.threads import in_threads
+from thermaflow.kernels.simd import WIDTH, aligned_zeros
+from thermaflow.kernels.threads import in_threads
+from thermaflow.physics.phonons.solver.terms.base import Gas, Term
+from thermaflow.physics.phonons.solver.terms.three_phonon import collisions
+from thermaflow.physics.phonons.solver.terms.three_phonon.collisions import TEMPERATURES_AT_ONCE
+from thermaflow.physics.phonons.solver.terms.three_phonon.couplings import arrange_couplings
+from thermaflow.physics.phonons.solver.terms.three_phonon.processes import Processes, ProcessFinder
+from thermaflow.physics.phonons.solver.terms.three_phonon.sample import Batch, Sample
 from thermaflow.units import AMU, ANGSTROM, ELECTRON_VOLT, HBAR
 
 # πħ/8 for strengths in eV, Å, amu and THz and rates in 1/ps. A triplet's weight counts ordered
@@ -23,45 +26,51 @@ from thermaflow.units import AMU, ANGSTROM, ELECTRON_VOLT, HBAR
 PREFACTOR = (
     np.pi * HBAR / 8 * (ELECTRON_VOLT / ANGSTROM**3) ** 2 / AMU**3 / (2e12 * np.pi) ** 4 * 1e-12 / 3
 )
-# Keeps products of √(n(n+1)) within float32. Modes this cold carry no heat.
-COLDEST = 1e-12
+# Draws for each star of the outermost shell, for nine bands and a tolerance of 1%.
+OPENING_DRAWS = 400
 # The work is cut the same way for up to this many threads, so they all round alike.
 SHARES = 8
 
 
-class Scattering:
-    """Arrays are (stars, bands, temperatures), with a last axis of 3 for vectors.
+class ThreePhonon(Term):
+    """Processes are kept while they fit in memory, and otherwise found again when needed."""
 
-    Processes are kept while they fit in `memory` bytes, and otherwise found again when needed.
-    """
+    name, mixes = "three_phonon", True
 
-    def __init__(
-        self,
-        couplings: Couplings,
-        modes: Modes,
-        widths: Widths,
-        sample: Sample,
-        temperatures: np.ndarray,
-        memory: float,
-    ) -> None:
-        self.modes, self.sample = modes, sample
-        self._inputs = (
-            couplings,
-            phonon_table(modes, widths),
-            modes.frequencies.shape[1],
-            widths.shape,
-        )
-        self._memory = memory
+    def __init__(self, gas: Gas, plan: np.ndarray | None = None) -> None:
+        self.modes, self._spreads, settings = gas.modes, gas.spreads, gas.settings
+        self.sample, bands = Sample(gas.modes.mesh, settings.seed), gas.spreads.shape[1]
+        couplings = arrange_couplings(gas.constants.triplets, bands // 3)
+        self._inputs = (couplings, gas.table, bands, gas.widths.shape)
         self._finders: list[ProcessFinder] = []
         self._lock = threading.Lock()
-        self._places = collisions.places_of(modes.mesh)
-        self._projectors = modes.mesh.projectors(modes.mesh.little_group)
-        energies = modes.reduced_energies(temperatures)
-        self._occupations = 1 / np.expm1(energies)
-        self._spreads = np.maximum(0.5 / np.sinh(energies / 2), COLDEST)
+        self._places = collisions.places_of(gas.modes.mesh)
+        self._occupations = 1 / np.expm1(gas.modes.reduced_energies(gas.temperatures))
+        if plan is None and settings.tolerance:
+            plan = self.sample.opening_draws(OPENING_DRAWS * 9 / bands * 0.01 / settings.tolerance)
+        elif plan is None:
+            plan = np.full(len(self.sample.draws), gas.modes.mesh.size)
+        self.sample.grow(plan)
+        needs_one_pass = self.sample.complete and settings.solver == "rta"
+        self._memory = 0 if needs_one_pass else gas.memory
+        self._update()
 
-    def rates(self) -> tuple[np.ndarray, np.ndarray]:
-        """1/τ and the balanced rate (see `collisions`), in 1/ps."""
+    @property
+    def balanced(self) -> np.ndarray:
+        return self._balanced
+
+    def refine(self, loads: np.ndarray, target: float) -> None:
+        self.sample.grow(self.sample.draws_for(loads, target))
+        self._update()
+
+    def redouble(self) -> bool:
+        if self.sample.complete:
+            return False
+        self.sample.grow(2 * self.sample.draws)
+        self._update()
+        return True
+
+    def _update(self) -> None:
         state = _pack(np.stack([self._occupations, self._spreads, 1 / self._spreads], axis=3))
 
         def add(found: Processes, scale: float, shell: int, total: np.ndarray) -> None:
@@ -69,10 +78,11 @@ class Scattering:
                 collisions.add_rates(found, scale, self.modes.mesh.star, part, result)
 
         total = self._per_mode(self._sweep(add, state.shape, self.sample.batches))
-        return total[..., 0], total[..., 1]
+        self.rates, self._balanced, self.plan = total[..., 0], total[..., 1], self.sample.draws
+        triplets = self.sample.costs @ self.sample.fractions
+        self.cost = 0 if self.sample.complete else triplets * self._spreads.shape[1] ** 3
 
     def apply(self, departure: np.ndarray) -> np.ndarray:
-        """Ωf in 1/ps, with the balanced rate on its diagonal."""
         state, size = self._state(departure)
 
         def add(found: Processes, scale: float, shell: int, total: np.ndarray) -> None:
@@ -80,20 +90,9 @@ class Scattering:
                 collisions.add_collisions(found, scale, self._places, part, result)
 
         total = self._per_mode(self._sweep(add, state.shape, self.sample.batches))
-        return self.symmetric(total[..., :3]) * size[:, None]
+        return self.modes.mesh.symmetric(total[..., :3]) * size[:, None]
 
-    def symmetric(self, vectors: np.ndarray) -> np.ndarray:
-        """The part of `vectors` that the symmetry of each wavevector allows."""
-        return (vectors.reshape(len(vectors), -1, 3) @ self._projectors.mT).reshape(vectors.shape)
-
-    def noise(
-        self, departure: np.ndarray, lifetimes: np.ndarray, coupled: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The variance and the bias that sampling gives Σ f·Ωf, (shells, temperatures) each.
-
-        The variance is the first-order effect of the noise in Ω. The bias is the second-order one:
-        conductivity goes as 1/Ω, so noise in a mode's rate raises it on average.
-        """
+    def noise(self, departure: np.ndarray, lifetimes: np.ndarray, coupled: bool) -> np.ndarray:
         state, size = self._state(departure)
         inverse = _pack(
             (lifetimes / self.modes.mesh.weights[:, None, None])[..., None] * np.ones(3)
@@ -110,7 +109,7 @@ class Scattering:
         total, squares, crossed, weight_squares, noise = moments
         mean = total / self.sample.drawn_weights()[:, None]
         scatter = np.maximum(squares - 2 * mean * crossed + mean**2 * weight_squares, 0)
-        return missing[:, None] * scatter * size**4, missing[:, None] * noise * size**2
+        return missing[:, None] * np.array([scatter * size**4, noise * size**2])
 
     def _state(self, departure: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = np.maximum(np.abs(departure).max(axis=(0, 1, 3)), 1e-300)
@@ -136,7 +135,7 @@ class Scattering:
             loads[loads.argmin()] += batch.cost
 
         def work(share: list[Batch]) -> np.ndarray:
-            total = aligned_zeros(int(np.prod(shape))).reshape(shape)
+            total = aligned_zeros(*shape)
             for batch in share:
                 for found in batch.kept if batch.kept is not None else self._find(batch):
                     add(found, scales[batch.shell], batch.shell, total)
@@ -163,7 +162,7 @@ def _pack(values: np.ndarray) -> np.ndarray:
     """(stars, bands, temperatures, ≤4) as (groups of temperatures, stars, bands, 16) in float32."""
     stars, bands, temperatures, width = values.shape
     groups = -(-temperatures // TEMPERATURES_AT_ONCE)
-    packed = aligned_zeros(groups * stars * bands * WIDTH).reshape(groups, stars, bands, -1, 4)
+    packed = aligned_zeros(groups, stars, bands, TEMPERATURES_AT_ONCE, 4)
     for index in range(temperatures):
         group, place = divmod(index, TEMPERATURES_AT_ONCE)
         packed[group, :, :, place, :width] = values[:, :, index]

@@ -1,0 +1,1 @@
+"""What all compiled loops share: vectors, the cache of their code, threads and neighbours."""

@@ -1,0 +1,40 @@
+"""A periodic cell in plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from ase import Atoms
+
+from thermaflow.material import own_masses, own_moments
+
+
+@dataclass(frozen=True)
+class Cell:
+    lattice: np.ndarray  # (3, 3), one vector a row, Å
+    positions: np.ndarray  # (atoms, 3), fractional
+    numbers: np.ndarray  # (atoms,), atomic numbers
+    masses: np.ndarray | None = None  # (atoms,), amu; None for natural isotopes
+    moments: np.ndarray | None = None  # (atoms,), μB; None if no magnetic order is given
+    variances: np.ndarray | None = None  # (atoms,), of the masses; None if those imply them
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """A whole number for each atom, shared by those that symmetry may exchange."""
+        given = [each for each in (self.masses, self.moments, self.variances) if each is not None]
+        if not given:
+            return self.numbers
+        table = np.column_stack([self.numbers, *given])
+        return np.unique(table, axis=0, return_inverse=True)[1].ravel() + 1
+
+    def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For fractional `positions` (n, 3): the nearest atom, its lattice vector, and the miss."""
+        steps = positions[:, None] - self.positions
+        misses = np.linalg.norm((steps - np.rint(steps)) @ self.lattice, axis=2)
+        atoms = misses.argmin(axis=1)
+        shifts = np.rint(positions - self.positions[atoms]).astype(np.int64)
+        return atoms, shifts, misses.min(axis=1)
+
+
+def as_cell(atoms: Atoms) -> Cell:
+    positions = atoms.get_scaled_positions(wrap=False)
+    return Cell(atoms.cell.array, positions, atoms.numbers, own_masses(atoms), own_moments(atoms))

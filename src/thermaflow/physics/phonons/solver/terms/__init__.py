@@ -1,0 +1,1 @@
+"""The kinds of scattering, one term of the collision operator each."""
