@@ -1,5 +1,7 @@
 """Crystals of several symmetries with exact force constants, from a Morse spring on each bond."""
 
+from dataclasses import replace
+
 import numpy as np
 from ase import Atoms
 from ase.build import bulk
@@ -28,6 +30,25 @@ def spring_constants(atoms, cutoff, stiffness=3.0, softening=1.5):
     )
     cell = Cell(atoms.cell.array, atoms.get_scaled_positions(wrap=False), atoms.numbers)
     return ForceConstants(cell, pairs, triplets)
+
+
+def with_quartets(constants, cutoff, strength=6.0):
+    """Add k s⁴/24 for the stretch s of each bond, and of the sum of each two bonds of an atom."""
+    cell = constants.cell
+    atoms = Atoms(cell.numbers, scaled_positions=cell.positions, cell=cell.lattice, pbc=True)
+    a, b, shifts, bonds = neighbor_list("ijSD", atoms, cutoff)
+    lengths = np.linalg.norm(bonds, axis=1)
+    pulls = bonds / lengths[:, None] * (2.5 / lengths[:, None])
+    i, j = np.nonzero(a[:, None] == a)
+    members = np.column_stack([a[i], b[i], b[j]])
+    cells = np.stack([0 * shifts[i], shifts[i], shifts[j]], axis=1)
+    slopes = np.stack([-pulls[i] - pulls[j], pulls[i], pulls[j]], axis=1)
+    chosen = np.array(list(np.ndindex(3, 3, 3, 3)))
+    factors = slopes[:, chosen].reshape(-1, 4, 3).transpose(1, 0, 2)
+    blocks = strength / 16 * np.einsum("ni,nj,nk,nl->nijkl", *factors)
+    listed = Tensors(members[:, chosen].reshape(-1, 4), cells[:, chosen].reshape(-1, 4, 3), blocks)
+    parts = [(listed.atoms.T, listed.shifts.transpose(1, 0, 2)[1:], blocks)]
+    return replace(constants, quartets=_merged(parts))
 
 
 def _merged(parts):

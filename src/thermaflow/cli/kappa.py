@@ -16,6 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--mesh", type=int, nargs="+", metavar="N", help="N for N×N×N, or three numbers")
     add("--temperature", type=float, nargs="+", metavar="T", help="in K (default: 300 500 700)")
     add("--cutoffs", type=float, nargs=2, metavar=("RC2", "RC3"), help="fit with these, in Å")
+    add(
+        "--four-phonon",
+        action=argparse.BooleanOptionalAction,
+        help="default: if there are fourth-order constants; from forces, this fits them",
+    )
+    add("--quartet-cutoff", type=float, metavar="RC4", help="fit the fourth order within RC4 Å")
     add("--solver", choices=["rta", "iterative"], help="default: iterative")
     add("--smearing", type=float, metavar="THZ", help="one Gaussian's standard deviation")
     isotopes = parser.add_mutually_exclusive_group()
@@ -48,11 +54,18 @@ def run(args: argparse.Namespace) -> int:
         force_folders.require_unused(target)
     source = _choose_source(args)
     cutoffs = tuple(args.cutoffs) if args.cutoffs else None
+    if args.quartet_cutoff is not None and args.four_phonon is False:
+        raise InputError("--quartet-cutoff contradicts --no-four-phonon")
+    fourth_order = args.four_phonon if args.quartet_cutoff is None else args.quartet_cutoff
     with progress_bar("reading and fitting"):
-        loaded = force_folders.load_folder(args.path, source, cutoffs, args.polar, args.calculator)
+        loaded = force_folders.load_folder(
+            args.path, source, cutoffs, args.polar, args.calculator, fourth_order
+        )
     for file_format, target in targets.items():
         if target is not None:
             force_folders.write_folder(target, file_format, loaded)
+    if args.write_phono3py and loaded.constants.quartets is not None:
+        note("phono3py has no file for the fourth order, so that is not written.")
 
     fit, polar = loaded.fit, loaded.constants.born is not None
     _describe(loaded)
@@ -63,6 +76,7 @@ def run(args: argparse.Namespace) -> int:
         "kappa_particle_tensor": found.particle_tensor.tolist(),
         "source": source,
         "polar": polar,
+        "four_phonon": loaded.constants.quartets is not None,
         "cutoffs": fit and fit.cutoffs,
         "fit_residual": fit and fit.residual,
     }
@@ -97,7 +111,9 @@ def _solver_options(args: argparse.Namespace) -> dict[str, Any]:
 def _choose_source(args: argparse.Namespace) -> str:
     found = force_folders.find_sources(args.path)
     fits = [name for name in found if name.endswith("forces")]
-    source = args.source or (fits[0] if args.cutoffs and fits else found[0])
+    lacks_quartets = args.four_phonon and not force_folders.has_quartets(args.path, found[0])
+    needs_fit = args.cutoffs or args.quartet_cutoff is not None or lacks_quartets
+    source = args.source or (fits[0] if needs_fit and fits else found[0])
     if len(found) > 1 and not args.source:
         note(f"The folder has {', '.join(found)}. Using {source}; --source chooses another.")
     return source
@@ -112,15 +128,19 @@ def _describe(loaded: force_folders.Loaded) -> None:
         note(text)
     if loaded.constants.born is not None:
         note("Born charges are applied.")
+    if loaded.constants.quartets is not None:
+        note("Four-phonon scattering is included.")
     cell = loaded.constants.cell
     if cell.masses is not None or cell.variances is not None:
         kinds = dict.fromkeys(zip(cell.numbers, *masses_and_variances(cell), strict=True))
         listed = ", ".join(f"{chemical_symbols[z]} {m:g} ({g:.1e})" for z, m, g in kinds)
         note(f"The files give these masses (and variances): {listed}.")
     if (fit := loaded.fit) is not None:
+        from thermaflow.physics.tdep.cutoffs import in_words
+
         note(
-            f"Fitted {fit.parameters} parameters within {fit.cutoffs[0]:.2f} and "
-            f"{fit.cutoffs[1]:.2f} Å; the residual is {fit.residual:.1%} of the forces."
+            f"Fitted {fit.parameters} parameters within {in_words(fit.cutoffs)}; "
+            f"the residual is {fit.residual:.1%} of the forces."
         )
 
 

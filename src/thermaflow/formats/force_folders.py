@@ -26,10 +26,15 @@ SOURCES = {
 }
 # Files that do not mark a source, but name it when they are given in place of the folder.
 _COMPANIONS = {
-    "tdep-constants": tdep.PAIR_FILES,
+    "tdep-constants": [name + tdep.ENDINGS[n] for name in tdep.PAIR_FILES for n in (2, 4)],
     "phono3py-constants": ["fc2.hdf5"],
     "phono3py-forces": ["FORCES_FC2"],
-    "shengbte-constants": ["CONTROL", "FORCE_CONSTANTS_2ND", "espresso.ifc2"],
+    "shengbte-constants": [
+        "CONTROL",
+        "FORCE_CONSTANTS_2ND",
+        "FORCE_CONSTANTS_4TH",
+        "espresso.ifc2",
+    ],
 }
 FORMATS = ("tdep", "phono3py", "shengbte")
 Cutoffs = tuple[float, float] | None
@@ -89,6 +94,12 @@ def find_sources(path: Path) -> list[str]:
     raise InputError(f"{path} is not a YAML file, nor named as forces or force constants are")
 
 
+def has_quartets(path: Path, source: str) -> bool:
+    """Whether the source's files include constants of the fourth order."""
+    names = [name for name in _COMPANIONS.get(source, ()) if name.endswith(("fourthorder", "4TH"))]
+    return any(find_file(_folder_of(path) / name).exists() for name in names)
+
+
 def _folder_of(path: Path) -> Path:
     return path if path.is_dir() else path.parent
 
@@ -99,25 +110,35 @@ def load_folder(
     cutoffs: Cutoffs = None,
     polar: bool | None = None,
     calculator: str | None = None,
+    fourth_order: bool | float | None = None,
 ) -> Loaded:
     """Read the constants of one of `SOURCES`, or fit them to its forces.
 
     `path` is a folder or a file in it. Born charges are used if there are any; `polar` demands or
-    refuses them. `calculator` names the units of phono3py's files.
+    refuses them. `calculator` names the units of phono3py's files. Constants of the fourth order
+    are read if there are any; `fourth_order` refuses them, or demands them and so has them fitted,
+    within that many Å if it is a number.
     """
     folder = _folder_of(path)
-    if cutoffs is not None and source.endswith("constants"):
+    has_cutoffs = cutoffs is not None or not isinstance(fourth_order, bool | None)
+    fitted, read = False if fourth_order is None else fourth_order, fourth_order is not False
+    if has_cutoffs and source.endswith("constants"):
         raise InputError(f"cutoffs apply to a fit, but {path} is read as {source}")
     if calculator is not None and not source.startswith("phono3py"):
         raise InputError(f"a calculator applies to phono3py's files, but {path} is {source}")
     if source == "tdep-constants":
-        loaded = _read_tdep(folder, polar)
+        loaded = _read_tdep(folder, polar, read)
     elif source == "tdep-forces":
-        loaded = _fit_tdep(folder, cutoffs, polar)
+        loaded = _fit_tdep(folder, cutoffs, polar, fitted)
     elif source == "shengbte-constants":
-        loaded = _read_shengbte(folder, polar)
+        loaded = _read_shengbte(folder, polar, read)
     else:
-        loaded = _load_phono3py(path, source, cutoffs, polar, calculator)
+        loaded = _load_phono3py(path, source, cutoffs, polar, calculator, fitted)
+    if fourth_order and loaded.constants.quartets is None:
+        raise InputError(
+            f"{path} has no constants of the fourth order, in outfile.forceconstant_fourthorder or "
+            "FORCE_CONSTANTS_4TH; they can be fitted to forces"
+        )
     if polar and loaded.constants.born is None:
         raise InputError(f"{path} has no Born charges, in a YAML file, BORN or CONTROL")
     if polar is False and loaded.constants.born is not None:
@@ -125,8 +146,8 @@ def load_folder(
     return loaded
 
 
-def _read_tdep(folder: Path, polar: bool | None) -> Loaded:
-    loaded = Loaded(tdep.read_force_constants(folder))
+def _read_tdep(folder: Path, polar: bool | None, fourth_order: bool) -> Loaded:
+    loaded = Loaded(tdep.read_force_constants(folder, fourth_order))
     advice = (
         f"constants in {folder} were fitted without the polar correction; "
         "fit the forces again with --source tdep-forces"
@@ -138,12 +159,14 @@ def _read_tdep(folder: Path, polar: bool | None) -> Loaded:
     return loaded
 
 
-def _fit_tdep(folder: Path, cutoffs: Cutoffs, polar: bool | None) -> Loaded:
+def _fit_tdep(
+    folder: Path, cutoffs: Cutoffs, polar: bool | None, fourth_order: bool | float
+) -> Loaded:
     force_set, born = tdep.read_force_set(folder), None
     if polar or (polar is None and (folder / tdep.BORN).exists()):
         born = tdep.read_born_charges(folder / tdep.BORN, len(force_set.cell.numbers))
     with _naming(f"{folder / tdep.FORCES} and infile.positions"):
-        return _fit(force_set, cutoffs, born)
+        return _fit(force_set, cutoffs, born, fourth_order=fourth_order)
 
 
 def _fit(force_set: ForceSet, cutoffs: Cutoffs, born: BornCharges | None, **options: Any) -> Loaded:
@@ -159,17 +182,22 @@ def _fit(force_set: ForceSet, cutoffs: Cutoffs, born: BornCharges | None, **opti
     )
 
 
-def _read_shengbte(folder: Path, polar: bool | None) -> Loaded:
+def _read_shengbte(folder: Path, polar: bool | None, fourth_order: bool) -> Loaded:
     from thermaflow.formats.shengbte import ShengBTEFiles
 
     files = ShengBTEFiles(folder)
     wanted = files.flags.get("nonanalytic", True) if polar is None else polar
-    loaded = Loaded(files.force_constants(files.born_charges() if wanted else None))
+    loaded = Loaded(files.force_constants(files.born_charges() if wanted else None, fourth_order))
     return loaded.noting("The mesh, temperatures and scattering terms of CONTROL are not read.")
 
 
 def _load_phono3py(
-    path: Path, source: str, cutoffs: Cutoffs, polar: bool | None, calculator: str | None
+    path: Path,
+    source: str,
+    cutoffs: Cutoffs,
+    polar: bool | None,
+    calculator: str | None,
+    fourth_order: bool | float,
 ) -> Loaded:
     from thermaflow.formats.phono3py import Phono3pyFiles
 
@@ -190,25 +218,29 @@ def _load_phono3py(
     if source == "phono3py-constants":
         loaded = Loaded(files.force_constants(born))
     else:
-        loaded = _fit_phono3py(files, cutoffs, born)
+        loaded = _fit_phono3py(files, cutoffs, born, fourth_order)
     note = (
         f"The mesh divides the {len(files.cell.numbers)}-atom primitive cell of {files.path.name}."
     )
     return loaded.noting(note)
 
 
-def _fit_phono3py(files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | None) -> Loaded:
+def _fit_phono3py(
+    files: "Phono3pyFiles", cutoffs: Cutoffs, born: BornCharges | None, fourth_order: bool | float
+) -> Loaded:
     from thermaflow.physics.tdep import from_forces
 
     (force_set, symmetry), harmonic = files.force_set(), files.harmonic_force_set()
     if cutoffs is not None and files.pair_limit is not None:
         cutoffs = (cutoffs[0], min(cutoffs[1], files.pair_limit))
     with _naming(f"the forces of {files.path}"):
-        if cutoffs is None and files.needs_finite_differences(force_set, symmetry):
+        plain = cutoffs is None and fourth_order is False
+        if plain and files.needs_finite_differences(force_set, symmetry):
             constants = from_forces.checked(files.finite_differences(), force_set).unfolded(born)
             loaded = Loaded(constants, force_set.supercell, force_set)
         else:
-            loaded = _fit(force_set, cutoffs, born, symmetry=symmetry, like_phono3py=True)
+            options = {"symmetry": symmetry, "like_phono3py": True, "fourth_order": fourth_order}
+            loaded = _fit(force_set, cutoffs, born, **options)
         if harmonic is not None:  # one force set and one supercell no longer tell the whole story
             pairs = from_forces.fit_pairs(*harmonic, cutoffs and cutoffs[0], born)
             loaded = replace(loaded.changed(pairs=pairs), supercell=None, force_set=None)

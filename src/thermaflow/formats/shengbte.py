@@ -2,7 +2,7 @@
 
 `CONTROL` has the cell, in nm. `FORCE_CONSTANTS_2ND` is phonopy's array over a supercell, in eV/Å²,
 and `espresso.ifc2` that of Quantum ESPRESSO's q2r.x. `FORCE_CONSTANTS_3RD` lists triplets, in
-eV/Å³, by their Cartesian lattice vectors in Å.
+eV/Å³, by their Cartesian lattice vectors in Å, and `FORCE_CONSTANTS_4TH` quartets in the same way.
 """
 
 import io
@@ -35,9 +35,9 @@ from thermaflow.physics.tdep.dense import holding_supercell, unfold_pairs, whole
 from thermaflow.physics.tdep.supercell import Supercell, require_size
 from thermaflow.units import BOHR, HARTREE
 
-CONTROL, SECOND, THIRD = "CONTROL", "FORCE_CONSTANTS_2ND", "FORCE_CONSTANTS_3RD"
+CONTROL, SECOND = "CONTROL", "FORCE_CONSTANTS_2ND"
+LISTS = {3: "FORCE_CONSTANTS_3RD", 4: "FORCE_CONSTANTS_4TH"}
 NANOMETRE = 10.0  # Å
-_COMPONENTS = np.array(list(np.ndindex(3, 3, 3))) + 1
 
 
 class ShengBTEFiles:
@@ -76,7 +76,9 @@ class ShengBTEFiles:
             dielectric = _filled(self._crystal.get("epsilon"), (3, 3), np.eye(3))
             return symmetric_charges(to_phonopy(self.cell), charges, dielectric, POSITION_TOLERANCE)
 
-    def force_constants(self, born: BornCharges | None) -> ForceConstants:
+    def force_constants(
+        self, born: BornCharges | None, fourth_order: bool = True
+    ) -> ForceConstants:
         """An `espresso.ifc2` that leaves out the dipole part brings its own charges."""
         if self.flags.get("tdep") and self.flags.get("nonanalytic", True):
             raise InputError(
@@ -87,7 +89,9 @@ class ShengBTEFiles:
             pairs, born = self._espresso_pairs(born)
         else:
             pairs = self._phonopy_pairs(born)
-        return ForceConstants(self.cell, pairs, self._triplets(), born)
+        wanted = fourth_order and find_file(self._folder / LISTS[4]).exists()
+        triplets, quartets = self._listed(3), self._listed(4) if wanted else None
+        return ForceConstants(self.cell, pairs, triplets, born, quartets)
 
     def _phonopy_pairs(self, born: BornCharges | None) -> Tensors:
         sites = _supercell(self.cell, self._repeats)
@@ -125,22 +129,30 @@ class ShengBTEFiles:
             ewald = np.sqrt(float(alpha)) * 2 * np.pi / (float(header[3]) * BOHR)
             return unfold_pairs(sites, dense, homes, None), born and replace(born, ewald=ewald)
 
-    def _triplets(self) -> Tensors:
-        lines = NumberLines(find_file(self._folder / THIRD))
-        table = lines.records(lines.integer("the number of triplets", 1), [1, 3, 3, 3] + [4] * 27)
-        shifts = table[:, 1:7].reshape(-1, 2, 3) @ np.linalg.inv(self.cell.lattice)
-        atoms, values = table[:, 7:10].astype(np.int64) - 1, table[:, 10:].reshape(-1, 27, 4)
+    def _listed(self, order: int) -> Tensors:
+        lines = NumberLines(find_file(self._folder / LISTS[order]))
+        name, components = "triplet" if order == 3 else "quartet", _components(order)
+        widths = [1, *[3] * (order - 1), order, *[order + 1] * len(components)]
+        table = lines.records(lines.integer(f"the number of {name}s", 1), widths)
+        _, vectors, atoms, values = np.hsplit(table, np.cumsum([1, 3 * (order - 1), order]))
+        shifts = vectors.reshape(len(table), -1, 3) @ np.linalg.inv(self.cell.lattice)
+        atoms, values = atoms.astype(np.int64) - 1, values.reshape(len(table), -1, order + 1)
+        first, last = "1 " * order, "3 " * order
         for wrong, cause in [
             (np.abs(shifts - np.rint(shifts)) > 0.1, f"is not on the lattice of {CONTROL}"),
             ((atoms < 0) | (atoms >= self._atoms), f"has an atom outside 1 to {self._atoms}"),
-            (values[..., :3] != _COMPONENTS, "does not list 1 1 1 to 3 3 3 in order"),
+            (values[..., :-1] != components, f"does not list {first}to {last}in order"),
         ]:
             if wrong.any():
-                raise InputError(f"{lines.path}: triplet {np.argwhere(wrong)[0, 0] + 1} {cause}")
+                raise InputError(f"{lines.path}: {name} {np.argwhere(wrong)[0, 0] + 1} {cause}")
         if lines.remaining:
-            raise InputError(f"{lines.path}: more follows the {len(table)} triplets of line 1")
-        blocks = values[..., 3].reshape(-1, 3, 3, 3)
+            raise InputError(f"{lines.path}: more follows the {len(table)} {name}s of line 1")
+        blocks = values[..., -1].reshape(-1, *(3,) * order)
         return Tensors(atoms, np.rint(shifts).astype(np.int64), blocks).permutation_mean()
+
+
+def _components(order: int) -> np.ndarray:
+    return np.indices((3,) * order).reshape(order, -1).T + 1
 
 
 def _filled(values: Any, shape: tuple[int, ...], default: Any = np.nan) -> np.ndarray:
@@ -171,7 +183,7 @@ def _supercell(cell: Cell, repeats: np.ndarray) -> Supercell:
 
 def write_folder(folder: Path, constants: ForceConstants) -> None:
     """Write `CONTROL` and the constants, with a supercell that holds the pairs."""
-    cell, triplets = constants.cell, constants.triplets
+    cell = constants.cell
     repeats = np.diag(holding_supercell(cell, constants.pairs).matrix)
     sites = _supercell(cell, repeats)
     atoms = len(sites.atoms)
@@ -184,12 +196,17 @@ def write_folder(folder: Path, constants: ForceConstants) -> None:
         for first, (atom, shift) in enumerate(zip(sites.atoms, sites.shifts, strict=True), 1):
             seen = enumerate(sites.index(sites.atoms, sites.shifts - shift).tolist(), 1)
             file.writelines(f"{first} {second}\n{blocks[atom][at]}" for second, at in seen)
-    components = "".join(f"{i} {j} {k} %.15e\n" for i, j, k in _COMPONENTS)
-    with (folder / THIRD).open("w") as file:
-        file.write(f"{len(triplets.atoms)}\n")
-        for index, (a, b, c) in enumerate(triplets.atoms + 1):
-            file.write(f"\n{index + 1}\n{format_rows(triplets.shifts[index, 1:] @ cell.lattice)}")
-            file.write(f"{a} {b} {c}\n{components % (*triplets.blocks[index].ravel(),)}")
+    for tensors in list(constants.orders.values())[1:]:
+        order = tensors.order
+        components = "".join("%d " * order % (*row,) + "%.15e\n" for row in _components(order))
+        with (folder / LISTS[order]).open("w") as file:
+            file.write(f"{len(tensors)}\n")
+            for index, members in enumerate(tensors.atoms + 1):
+                file.write(
+                    f"\n{index + 1}\n{format_rows(tensors.shifts[index, 1:] @ cell.lattice)}"
+                )
+                print(*members, file=file)
+                file.write(components % (*tensors.blocks[index].ravel(),))
 
 
 def _control(constants: ForceConstants, repeats: np.ndarray) -> list[tuple[str, dict[str, Any]]]:
@@ -212,9 +229,12 @@ def _control(constants: ForceConstants, repeats: np.ndarray) -> list[tuple[str, 
         masses, variances = masses_and_variances(cell)
         crystal |= {"masses": masses[firsts].tolist(), "gfactors": variances[firsts].tolist()}
     mesh = list(default_mesh(cell, density=0.1))
+    flags = {"nonanalytic": born is not None, "autoisotopes": natural}
+    if constants.quartets is not None:  # ShengBTE itself does not know this flag
+        flags["four_phonon"] = True
     return [
         ("allocations", {"nelements": len(numbers), "natoms": len(types), "ngrid": mesh}),
         ("crystal", crystal),
         ("parameters", {"T": 300.0}),
-        ("flags", {"nonanalytic": born is not None, "autoisotopes": natural}),
+        ("flags", flags),
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from thermaflow.errors import InputError
-from thermaflow.formats.number_lines import NumberLines, format_rows
+from thermaflow.formats.number_lines import NumberLines, find_file, format_rows
 from thermaflow.formats.poscar import read_poscar, write_poscar
 from thermaflow.physics.phonons.dipole import ewald_parameter
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
@@ -25,6 +25,7 @@ BORN = "infile.lotosplitting"
 ISOTOPES = "infile.isotopes"
 # TDEP reads the first name and writes the second.
 PAIR_FILES = ("infile.forceconstant", "outfile.forceconstant")
+ENDINGS = {2: "", 3: "_thirdorder", 4: "_fourthorder"}
 _DIPOLE_SUBTRACTED = 3  # TDEP's polar correction type
 
 
@@ -141,8 +142,8 @@ def _read_dielectric(lines: NumberLines) -> np.ndarray:
     return dielectric
 
 
-def read_force_constants(folder: Path | str) -> ForceConstants:
-    """Read second- and third-order constants. The unit cell may be in the parent folder."""
+def read_force_constants(folder: Path | str, fourth_order: bool = True) -> ForceConstants:
+    """Read the constants, with any of the fourth order. The cell may be in the parent folder."""
     folder = Path(folder)
     cell_path = folder / UNIT_CELL
     if not cell_path.exists() and (folder.resolve().parent / UNIT_CELL).exists():
@@ -152,8 +153,11 @@ def read_force_constants(folder: Path | str) -> ForceConstants:
 
     lines = NumberLines(folder / name)
     pairs, born = _read_tensors(lines, cell, 2), _read_polar_part(lines, len(cell.numbers))
-    triplets = _read_tensors(NumberLines(folder / f"{name}_thirdorder"), cell, 3)
-    return ForceConstants(cell, pairs, triplets, born)
+    triplets = _read_tensors(NumberLines(folder / f"{name}{ENDINGS[3]}"), cell, 3)
+    fourth = find_file(folder / f"{name}{ENDINGS[4]}")
+    if not (fourth_order and fourth.exists()):
+        return ForceConstants(cell, pairs, triplets, born)
+    return ForceConstants(cell, pairs, triplets, born, _read_tensors(NumberLines(fourth), cell, 4))
 
 
 def _read_tensors(lines: NumberLines, cell: Cell, order: int) -> Tensors:
@@ -202,16 +206,14 @@ def _read_polar_part(lines: NumberLines, atoms: int) -> BornCharges | None:
 
 
 def write_force_constants(folder: Path | str, constants: ForceConstants) -> None:
-    """Write the unit cell, `outfile.forceconstant` and `outfile.forceconstant_thirdorder`."""
+    """Write the unit cell, `outfile.forceconstant` and its twins of higher orders."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     _write_unit_cell(folder, constants.cell)
-    (folder / PAIR_FILES[1]).write_text(
-        _format_clusters(constants.cell, constants.pairs) + _format_polar_part(constants)
-    )
-    (folder / f"{PAIR_FILES[1]}_thirdorder").write_text(
-        _format_clusters(constants.cell, constants.triplets)
-    )
+    for tensors in constants.orders.values():
+        text = _format_clusters(constants.cell, tensors)
+        text += _format_polar_part(constants) if tensors.order == 2 else ""
+        (folder / f"{PAIR_FILES[1]}{ENDINGS[tensors.order]}").write_text(text)
 
 
 def _format_clusters(cell: Cell, clusters: Tensors) -> str:

@@ -38,6 +38,11 @@ def add_product(total: Complex, a: Complex, b: Complex) -> Complex:
 
 
 @inlined
+def add_real(total: Complex, factor: Complex, value: Lanes) -> Complex:
+    return total[0] + factor[0] * value, total[1] + factor[1] * value
+
+
+@inlined
 def zero_row() -> Row:
     zero = splat(0.0), splat(0.0)
     return zero, zero, zero

@@ -99,6 +99,10 @@ def solve_conductivity(
     nothing limits the flow of heat.
     """
     settings = settings or SolverSettings()
+    if settings.four_phonon and constants.quartets is None:
+        raise InputError("four_phonon needs force constants of the fourth order")
+    if settings.four_phonon is False:
+        constants = replace(constants, quartets=None)
     _check_constants(constants)
     given = constants.cell
     constants = crystal.to_primitive(constants)
@@ -110,7 +114,7 @@ def solve_conductivity(
     matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
     operations = crystal.operations_of(matrix)
     points = math.prod(divisions.tolist()) * len(meshed.numbers) // len(cell.numbers)
-    memory = _spare_memory(divisions, points, len(operations), matrix.bands, settings)
+    memory = _spare_memory(divisions, points, len(operations), constants, settings)
 
     def solve(divisions: np.ndarray, settings: SolverSettings, like: Any = None) -> Solution:
         mesh = build_mesh(cell.lattice, operations, divisions[:, None] * meshed.lattice)
@@ -178,7 +182,8 @@ def _check_constants(constants: ForceConstants) -> None:
     atoms = len(constants.cell.numbers)
     if constants.born is not None and len(constants.born.charges) != atoms:
         raise InputError(f"{len(constants.born.charges)} Born charges were given for {atoms} atoms")
-    for order, clusters in zip(("second", "third"), constants.orders.values(), strict=False):
+    for clusters in constants.orders.values():
+        order = ("second", "third", "fourth")[clusters.order - 2]
         if not np.isfinite(clusters.blocks).all():
             raise InputError(f"the {order}-order force constants hold NaN or infinity")
         if not clusters.blocks.any():
@@ -188,10 +193,16 @@ def _check_constants(constants: ForceConstants) -> None:
 
 
 def _spare_memory(
-    divisions: np.ndarray, points: int, operations: int, bands: int, settings: SolverSettings
+    divisions: np.ndarray,
+    points: int,
+    operations: int,
+    constants: ForceConstants,
+    settings: SolverSettings,
 ) -> float:
     """Bytes left for keeping processes. Refuses a problem whose tables alone do not fit."""
-    per_star = 200 * bands**2 + 400 * bands * max(len(settings.temperatures), 4)
+    bands, temperatures = 3 * len(constants.cell.numbers), len(settings.temperatures)
+    per_star = 200 * bands**2 + 400 * bands * max(temperatures, 4)
+    per_star += 0 if constants.quartets is None else 700 * bands * temperatures
     needed = points * (8 * bands**2 + 16 * bands + 200 + per_star / operations)
     caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

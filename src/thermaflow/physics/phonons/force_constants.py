@@ -102,6 +102,7 @@ class ForceConstants:
     pairs: Tensors
     triplets: Tensors
     born: BornCharges | None = None
+    quartets: Tensors | None = None
 
     @property
     def orders(self) -> dict[str, Tensors]:

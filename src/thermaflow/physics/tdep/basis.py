@@ -1,9 +1,11 @@
 """The free parameters of one order of force constants, and the forces that each one makes."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from thermaflow.physics.phonons.force_constants import Clusters, Tensors
 from thermaflow.physics.symmetry import Symmetry
@@ -14,7 +16,7 @@ from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 class Basis:
     """Constants of one order within a cutoff, expanded in tensors that have the crystal's symmetry.
 
-    Clusters belong to the infinite crystal, so a triplet's cutoff covers its three real sides.
+    Clusters belong to the infinite crystal, so a cutoff covers all their real sides.
     The cutoff must be under the supercell's reach, so that no two clusters are periodic images.
     """
 
@@ -54,8 +56,8 @@ class Basis:
         moves = displacements[neighbours].transpose(0, 2, 1, 3).reshape(-1, 3, samples)
         for _, others, weights in terms:
             products = moves[others[:, 0]] if self.order > 1 else np.ones(samples)
-            if self.order == 3:
-                products = products[:, :, None] * moves[others[:, 1]][:, None]
+            for other in others.T[1:]:
+                products = products.reshape(len(other), -1, 1, samples) * moves[other][:, None]
             yield (weights @ products.reshape(-1, samples)).reshape(-1, 3 * samples)
 
     def _force_terms(self, home: int) -> tuple[np.ndarray, list]:
@@ -66,9 +68,11 @@ class Basis:
         sites, inverse = np.unique(sites, axis=0, return_inverse=True)
         others = np.zeros((len(clusters), self.order - 1), int)
         others[ours] = inverse.reshape(others[ours].shape)
-        share = ours.astype(float)
-        if self.order == 3:  # F = −½ Φ u u, where swapping the two neighbours changes nothing
-            share *= (1 + np.sign(others[:, 1] - others[:, 0])) / 2
+        # F = −Φ u…u/(order − 1)!, where reordering the neighbours changes nothing. So only the
+        # rising order is kept, and stands for all that differ from it.
+        steps = np.diff(others, axis=1)
+        orderings = np.array([math.factorial(k + 1) for k in range(self.order)])
+        share = (ours & (steps >= 0).all(axis=1)) / orderings[np.sum(steps == 0, axis=1)]
         terms = []
         for orbit, columns in zip(self._orbits, self._columns, strict=True):
             used = share[orbit.members] > 0
@@ -88,6 +92,10 @@ class Basis:
         matrix = self._sum_rule()
         if relaxed and self.order == 2:
             matrix = np.vstack([matrix, self._rotation_rules()])
+        if len(matrix) > self.size:
+            rules = sparse.csr_array(matrix)
+            values, vectors = np.linalg.eigh((rules.T @ rules).toarray())
+            return vectors[:, values > 1e-8].T
         values, vectors = np.linalg.eigh(matrix @ matrix.T)
         independent = values > 1e-8
         return (vectors[:, independent] / np.sqrt(values[independent])).T @ matrix

@@ -1,6 +1,7 @@
 """Cutoffs from a crystal's geometry."""
 
 from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,23 +13,24 @@ from thermaflow.physics.tdep.clusters import estimate_parameters, find_clusters
 from thermaflow.physics.tdep.fit import ForceModel
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
-# Default cutoffs take in whole shells, up to this many neighbours of the average atom.
-PAIR_NEIGHBOURS = 200
-TRIPLET_NEIGHBOURS = 46
+# Default cutoffs take in whole shells, up to this many neighbours of the average atom, by order.
+NEIGHBOURS = {2: 200, 3: 46, 4: 18}
 # Low symmetry multiplies the parameters; past this, an order's default cutoff is drawn in.
-DEFAULT_PARAMETERS = 5000
+DEFAULT_PARAMETERS = {2: 5000, 3: 5000, 4: 1500}
 MAX_PARAMETERS = 15_000
-MAX_TRIPLET_NEIGHBOURS = 300
+MAX_NEIGHBOURS = {3: 300, 4: 60}
 
 
 def build_model(
     supercell: Supercell,
     cutoffs: tuple[float, float] | None = None,
     born: BornCharges | None = None,
+    fourth_order: bool | float = False,
 ) -> ForceModel:
     """The model with these pair and triplet cutoffs (Å), or with the default ones.
 
-    Cutoffs are reduced to what the supercell can tell apart from its periodic images.
+    `fourth_order` adds quartets, within the default cutoff or that many Å. Cutoffs are reduced to
+    what the supercell can tell apart from its periodic images.
     """
     unit, group = supercell.unit, Symmetry.of(supercell.unit)
     reach = supercell.reach - 2 * SITE_TOLERANCE
@@ -38,31 +40,36 @@ def build_model(
             f"the supercell is too small: its periodic images are {2 * supercell.reach:.2f} Å "
             f"apart, and nearest neighbours {nearest:.2f} Å"
         )
-    if cutoffs is None:
-        cutoffs = (
-            _default_cutoff(group, 2, PAIR_NEIGHBOURS, reach),
-            _default_cutoff(group, 3, TRIPLET_NEIGHBOURS, reach),
-        )
-    require_neighbours(unit, cutoffs)
-    second, third = (min(cutoff, reach) for cutoff in cutoffs)
+    wanted = list(cutoffs or (_default_cutoff(group, order, reach) for order in (2, 3)))
+    if fourth_order is True:
+        wanted.append(min(_default_cutoff(group, 4, reach), wanted[1]))
+    elif fourth_order is not False:
+        wanted.append(fourth_order)
+    require_neighbours(unit, wanted)
+    radii = {order: min(cutoff, reach) for order, cutoff in enumerate(wanted, 2)}
     if (
-        third > _radius_holding(unit, MAX_TRIPLET_NEIGHBOURS)
-        or estimate_parameters(group, 2, second) + estimate_parameters(group, 3, third)
-        > MAX_PARAMETERS
+        any(radii.get(n, 0) > _radius_holding(unit, most) for n, most in MAX_NEIGHBOURS.items())
+        or sum(estimate_parameters(group, *each) for each in radii.items()) > MAX_PARAMETERS
     ):
         raise InputError(
-            f"cutoffs of {second:.2f} and {third:.2f} Å pass the limit of {MAX_PARAMETERS} "
-            f"parameters or {MAX_TRIPLET_NEIGHBOURS} neighbours in triplets; use smaller ones"
+            f"cutoffs of {in_words(radii.values())} pass the limit of {MAX_PARAMETERS} parameters, "
+            f"or of {MAX_NEIGHBOURS[3]} neighbours in triplets and {MAX_NEIGHBOURS[4]} in "
+            "quartets; use smaller ones"
         )
-    pairs, triplets = Basis(supercell, group, 2, second), Basis(supercell, group, 3, third)
-    return ForceModel(supercell, pairs, triplets, group, born)
+    orders = [Basis(supercell, group, order, radius) for order, radius in radii.items()]
+    return ForceModel(supercell, orders, group, born)
 
 
-def require_neighbours(cell: Cell, cutoffs: tuple[float, float]) -> None:
+def in_words(cutoffs: Iterable[float]) -> str:
+    *others, last = (f"{cutoff:.2f}" for cutoff in cutoffs)
+    return f"{', '.join(others)} and {last} Å"
+
+
+def require_neighbours(cell: Cell, cutoffs: Sequence[float]) -> None:
     nearest = nearest_distance(cell)
     if not all(cutoff >= nearest for cutoff in cutoffs):
         raise InputError(
-            f"the cutoffs {cutoffs[0]:g} and {cutoffs[1]:g} Å must both reach the nearest "
+            f"the cutoffs {in_words(cutoffs)} must each reach the nearest "
             f"neighbour, at {nearest:.3f} Å"
         )
 
@@ -83,14 +90,14 @@ def _distances(cell: Cell, radius: float) -> np.ndarray:
     return np.sort(np.linalg.norm(bonds, axis=1))[len(cell.numbers) :]
 
 
-def _default_cutoff(group: Symmetry, order: int, neighbours: int, reach: float) -> float:
-    cell = group.cell
+def _default_cutoff(group: Symmetry, order: int, reach: float) -> float:
+    cell, neighbours = group.cell, NEIGHBOURS[order]
     distances = _distances(cell, min(_radius_holding(cell, 2 * neighbours), reach))
     ends = np.flatnonzero(np.diff(distances, append=np.inf) > SITE_TOLERANCE)
     shells = distances[ends[ends < neighbours * len(cell.numbers)]] + SITE_TOLERANCE / 2
     affordable = bisect_right(
         shells.tolist(),
-        float(DEFAULT_PARAMETERS),
+        float(DEFAULT_PARAMETERS[order]),
         key=lambda radius: estimate_parameters(group, order, radius),
     )
     return float(shells[max(affordable - 1, 0)])

@@ -32,7 +32,7 @@ class Fit:
     """Fitted constants, and what is needed to judge them."""
 
     constants: ForceConstants
-    cutoffs: tuple[float, float]  # Å, the longest pair and the longest side of a triplet
+    cutoffs: tuple[float, ...]  # Å, the longest side of a pair, a triplet and any quartet
     parameters: int  # free ones
     residuals: np.ndarray  # (configurations,), RMS misfit over the RMS of all forces
     # Each is moved by the pull of one group of configurations. The squares of the changes that
@@ -45,26 +45,32 @@ class Fit:
 
 
 class ForceModel:
-    """F = F₀ − Φu − ½Ψuu on one supercell. Build it once and fit it many times."""
+    """F = F₀ − Φu − ½Ψuu − ⅙Xuuu on one supercell. Build it once and fit it many times.
+
+    The pairs that it gives are always TDEP's effective ones, which are fitted without X and so
+    hold its thermal mean, ½X⟨uu⟩. X itself comes from a fit of all the orders together.
+    """
 
     def __init__(
         self,
         supercell: Supercell,
-        pairs: Basis,
-        triplets: Basis,
+        orders: list[Basis],
         group: Symmetry,
         born: BornCharges | None = None,
         relaxed: bool = True,
     ) -> None:
-        """`relaxed` adds the rotational rules, unless the dipole part has its share in them."""
-        self.supercell, self.pairs, self.triplets, self.born = supercell, pairs, triplets, born
+        """`orders` are the second, the third and maybe the fourth.
+
+        `relaxed` adds the rotational rules, unless the dipole part has its share in them.
+        """
+        self.supercell, self.orders, self.born = supercell, orders, born
+        self.cutoffs = tuple(basis.cutoff for basis in orders)
         self._group, self._relaxed = group, relaxed and born is None
         # F₀ keeps a force on the ideal sites from leaking into the third order.
-        self._bases = [Basis(supercell, group, 1, 0), pairs, triplets]
+        self._bases = [Basis(supercell, group, 1, 0), *orders]
         self._edges = np.cumsum([0, *(basis.size for basis in self._bases)])
-        rules = [basis.constraints(self._relaxed) for basis in self._bases]
-        self._constraints = linalg.block_diag(*rules)
-        self.parameters = int(self._edges[-1]) - len(self._constraints)
+        self._rules = [basis.constraints(self._relaxed) for basis in self._bases]
+        self.parameters = int(self._edges[-1]) - sum(map(len, self._rules))
         # In a large cell each atom feels few of the parameters, and equivalent atoms the same ones.
         self._homes: dict[tuple[int, ...], list[int]] = {}
         for home in range(len(supercell.unit.numbers)):
@@ -77,15 +83,15 @@ class ForceModel:
             self.dipoles = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
 
     def harmonic(self) -> "ForceModel":
-        """The same model without the third order."""
-        none = Basis(self.supercell, self._group, 3, 0)
-        return ForceModel(self.supercell, self.pairs, none, self._group, self.born, self._relaxed)
+        """The same model without the higher orders."""
+        orders = [self.orders[0], Basis(self.supercell, self._group, 3, 0)]
+        return ForceModel(self.supercell, orders, self._group, self.born, self._relaxed)
 
     def stressed(self) -> "ForceModel":
         """The same model without the rules that only a relaxed crystal obeys."""
         if not self._relaxed:
             return self
-        return ForceModel(self.supercell, self.pairs, self.triplets, self._group, relaxed=False)
+        return ForceModel(self.supercell, self.orders, self._group, relaxed=False)
 
     def samples_needed(self, equations_per_parameter: float) -> int:
         """How many configurations, or ± pairs of them, give that many equations."""
@@ -112,26 +118,31 @@ class ForceModel:
                 part = linalg.blas.dsyrk(1, design.T, 1, part, trans=1, overwrite_c=True)
                 moments[[*felt]] += design @ target
             gram.T[np.ix_(felt, felt)] += part.T
-        solver = _ConstrainedSolver(gram, self._constraints, self._edges)
-        best = solver.solve(moments)
+        solvers = []  # with a fourth order, one that leaves it out comes first
+        if len(self._bases) > 3:
+            lower = gram[: self._edges[3], : self._edges[3]].copy(order="F")
+            solvers.append(_ConstrainedSolver(lower, self._rules[:3]))
+        solvers.append(_ConstrainedSolver(gram, self._rules))
+        best = np.array([solver.solve(moments) for solver in solvers])
 
         samples = sample_labels(displacements)
         count = samples[-1] + 1
         groups = min(count, MAX_GROUPS)
         # Neighbours go in one group, since the steps of a trajectory are correlated.
         membership = np.eye(groups)[samples * groups // count]
-        squares, pulls = np.zeros(len(forces)), np.zeros((size, groups))
+        squares, pulls = np.zeros(len(forces)), np.zeros((len(solvers), size, groups))
         for felt, homes in self._homes.items():
             for owners, design, target in self._equations(homes, len(felt), displacements, forces):
-                misfit = target - best[[*felt]] @ design
-                squares += np.bincount(owners, misfit**2, len(forces))
-                pulls[[*felt]] += design @ (misfit[:, None] * membership[owners])
+                misfits = target - best[:, [*felt]] @ design
+                squares += np.bincount(owners, misfits[-1] ** 2, len(forces))
+                pulls[:, [*felt]] += design @ (misfits[..., None] * membership[owners])
         # A fit follows its own noise, so the misfits understate it.
         spare = (1 - 1 / groups) * (1 - self.parameters / (count * forces[0].size))
-        steps = solver.solve(pulls).T / np.sqrt(spare) if spare > 0 else []
+        moves = np.stack([s.solve(pull).T for s, pull in zip(solvers, pulls, strict=True)], axis=1)
+        steps = moves / np.sqrt(spare) if spare > 0 else []
         return Fit(
             constants=self._constants(best),
-            cutoffs=(self.pairs.cutoff, self.triplets.cutoff),
+            cutoffs=self.cutoffs,
             parameters=self.parameters,
             residuals=np.sqrt(squares / scale),
             replicates=[self._constants(best + step) for step in steps],
@@ -153,9 +164,10 @@ class ForceModel:
                 yield np.tile(chosen, 3 * supercell.size), design, target
 
     def _constants(self, parameters: np.ndarray) -> ForceConstants:
-        parts = zip(self._bases, np.split(parameters, self._edges[1:-1]), strict=True)
-        _, pairs, triplets = (basis.tensors(part) for basis, part in parts)
-        return ForceConstants(self.supercell.unit, pairs, triplets, self.born)
+        """From those of each solver, (solvers, parameters)."""
+        first, last = (np.split(parameters[k], self._edges[1:-1]) for k in (0, -1))
+        pairs, triplets, *quartets = map(Basis.tensors, self.orders, [first[1], *last[2:]])
+        return ForceConstants(self.supercell.unit, pairs, triplets, self.born, *quartets)
 
 
 def sample_labels(displacements: np.ndarray) -> np.ndarray:
@@ -168,10 +180,11 @@ def sample_labels(displacements: np.ndarray) -> np.ndarray:
 class _ConstrainedSolver:
     """Solves G x = b among the x that are perpendicular to some orthonormal rows."""
 
-    def __init__(self, gram: np.ndarray, rows: np.ndarray, edges: np.ndarray) -> None:
-        """Only the upper triangle of `gram` is read, and it is overwritten."""
+    def __init__(self, gram: np.ndarray, rules: list[np.ndarray]) -> None:
+        """`rules` has each order's rows. The upper triangle of `gram` is read and overwritten."""
+        rows, edges = linalg.block_diag(*rules), np.cumsum([rule.shape[1] for rule in rules])
         # A penalty on the forbidden directions leaves the answer alone and makes G invertible.
-        orders = [part for part in np.split(gram.diagonal(), edges[1:-1]) if len(part)]
+        orders = [part for part in np.split(gram.diagonal(), edges) if len(part)]
         typical = np.concatenate([np.full(len(part), part.mean()) for part in orders])
         if len(rows):
             penalty = (rows * np.sqrt(typical)).T
@@ -186,8 +199,11 @@ class _ConstrainedSolver:
         self._coupling = rows @ self._responses
 
     def solve(self, right: np.ndarray) -> np.ndarray:
-        free = self._free(right)
-        return free - self._responses @ np.linalg.solve(self._coupling, self._rows @ free)
+        """Any parameters that `right` has beyond those of G are zero."""
+        size, answer = len(self._factor), np.zeros_like(right)
+        free = self._free(right[:size])
+        answer[:size] = free - self._responses @ np.linalg.solve(self._coupling, self._rows @ free)
+        return answer
 
     def _free(self, right: np.ndarray) -> np.ndarray:
         return linalg.cho_solve((self._factor, False), right, check_finite=False)

@@ -10,8 +10,9 @@ from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.cutoffs import (
     DEFAULT_PARAMETERS,
     MAX_PARAMETERS,
-    PAIR_NEIGHBOURS,
+    NEIGHBOURS,
     build_model,
+    in_words,
     nearest_distance,
     require_neighbours,
 )
@@ -50,14 +51,24 @@ def fit_forces(
     born: BornCharges | None = None,
     symmetry: Symmetry | None = None,
     like_phono3py: bool = False,
+    fourth_order: bool | float = False,
 ) -> Fitted:
     """Fit small displacements over the whole supercell, and thermal ones within cutoffs.
 
-    With `like_phono3py`, the whole supercell is fitted whenever the forces suffice.
+    With `like_phono3py`, the whole supercell is fitted whenever the forces suffice. For
+    `fourth_order`, see `build_model`.
     """
     if not (force_set.forces.any() and force_set.moved.any()):
         raise InputError("the forces or the displacements are all zero")
     small = np.sqrt(3 * np.mean(force_set.displacements**2)) < SMALL_DISPLACEMENT
+    if fourth_order is not False:
+        if small or force_set.is_systematic:
+            raise InputError(
+                "the fourth order needs thermal displacements of every atom, of at least "
+                f"{SMALL_DISPLACEMENT} Å (root mean square)"
+            )
+        fit = fit_force_set(force_set, cutoffs, born, fourth_order)
+        return Fitted(fit.constants, fit)
     whole = WholeSupercell(force_set, symmetry)
     if force_set.is_systematic or (like_phono3py and small):
         return _fit_whole_supercell(whole, cutoffs, born)
@@ -73,7 +84,7 @@ def fit_forces(
 
 def _cutoffs_do_harm(fit: Fit, whole: WholeSupercell) -> bool:
     """Whether they leave out more of the forces than the whole third order makes."""
-    if len(whole.force_set.supercell.numbers) > 3 * PAIR_NEIGHBOURS:  # room for the default pairs
+    if len(whole.force_set.supercell.numbers) > 3 * NEIGHBOURS[2]:  # room for the default pairs
         return False
     try:
         harmonic = _misfits(whole.fit({2: None}), whole.force_set)
@@ -103,7 +114,7 @@ def _fit_whole_supercell(
         except TooFewConfigurationsError:  # the count was only an estimate
             if force_set.is_systematic:
                 raise
-    third = whole.cutoff_within(min(equations / EQUATIONS_PER_PARAMETER, DEFAULT_PARAMETERS))
+    third = whole.cutoff_within(min(equations / EQUATIONS_PER_PARAMETER, DEFAULT_PARAMETERS[3]))
     return Fitted(fit(None, third), shortened=third)
 
 
@@ -143,10 +154,11 @@ def fit_force_set(
     force_set: ForceSet,
     cutoffs: tuple[float, float] | None = None,
     born: BornCharges | None = None,
+    fourth_order: bool | float = False,
 ) -> Fit:
     """Fit configurations in which every atom is displaced, after checking that they make sense."""
     displacements, forces = force_set.displacements, force_set.forces
-    model = build_model(Supercell(force_set.cell, force_set.supercell), cutoffs, born)
+    model = build_model(Supercell(force_set.cell, force_set.supercell), cutoffs, born, fourth_order)
     lengths = np.linalg.norm(displacements - displacements.mean(axis=1, keepdims=True), axis=2)
     if lengths.max() > 0.75 * nearest_distance(force_set.cell):
         configuration, atom = np.unravel_index(lengths.argmax(), lengths.shape)
@@ -159,8 +171,8 @@ def fit_force_set(
     if samples < needed:
         raise TooFewConfigurationsError(
             f"too few configurations: {samples} independent of {len(forces)}, but the "
-            f"{model.parameters} parameters within {model.pairs.cutoff:.2f} and "
-            f"{model.triplets.cutoff:.2f} Å need {needed}; add some, or use smaller cutoffs"
+            f"{model.parameters} parameters within {in_words(model.cutoffs)} need {needed}; "
+            "add some, or use smaller cutoffs"
         )
     fit = model.fit(displacements, forces)
     if (stressed := model.stressed()).parameters > model.parameters:

@@ -69,7 +69,7 @@ def sample_force_constants(
     The cells that are asked for depend only on the arguments and on the earlier answers.
     """
     unit = as_cell(primitive)
-    model = build_model(_supercell(unit, settings), settings.cutoffs, born)
+    model = build_model(_supercell(unit, settings), settings.cutoffs, born, settings.fourth_order)
     return _Loop(model, settings, evaluate).run(debye_temperature)
 
 
@@ -173,9 +173,9 @@ class _Loop:
 
     def _shorten_pairs(self) -> None:
         model = self.model
-        third = model.triplets.cutoff + SITE_TOLERANCE
-        cutoffs = (max(SHORTENING * model.pairs.cutoff, third), third)
-        self.model = build_model(model.supercell, cutoffs, model.born)
+        third = model.cutoffs[1] + SITE_TOLERANCE
+        cutoffs = (max(SHORTENING * model.cutoffs[0], third), third)
+        self.model = build_model(model.supercell, cutoffs, model.born, self.settings.fourth_order)
         self.harmonic = self.model.harmonic()
 
     def _fit_pairs(self, samples: list[_Sample]) -> Tensors:

@@ -48,6 +48,7 @@ class SamplingSettings:
     supercell: Annotated[_Size, AfterValidator(_usable_supercell)] = 200
     # Å, pairs and triplets; None is by geometry.
     cutoffs: tuple[PositiveFloat, PositiveFloat] | None = None
+    fourth_order: bool | PositiveFloat = False  # fit quartets too; a number is their cutoff, in Å
     configurations: Annotated[int, Field(ge=4)] = 20  # the fewest that are fitted
     max_configurations: Annotated[int, Field(le=10_000)] = 1000  # the most that are computed
     # The 95% half-width that the configurations may leave in κ, as a fraction of it.

@@ -44,6 +44,8 @@ class SolverSettings:
     seed: of the sample.
     convention: "tdep" reproduces that program on a given mesh, with its wider delta functions
         and its stronger isotope scattering. "standard" is the more accurate.
+    four_phonon: None adds that scattering whenever the constants have a fourth order; True
+        demands it. It is always sampled, to a tolerance of 0.002 at the finest.
     """
 
     mesh: Divisions | None = None
@@ -55,6 +57,7 @@ class SolverSettings:
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 0.01
     seed: Annotated[int, Field(ge=0)] = 0
     convention: Literal["standard", "tdep"] = "standard"
+    four_phonon: bool | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -12,10 +12,11 @@ from thermaflow.physics.phonons.solver.coherent import coherent_conductivity
 from thermaflow.physics.phonons.solver.modes import Modes
 from thermaflow.physics.phonons.solver.terms.base import Gas, Term
 from thermaflow.physics.phonons.solver.terms.boundaries import Boundaries
+from thermaflow.physics.phonons.solver.terms.four_phonon.term import FourPhonon
 from thermaflow.physics.phonons.solver.terms.isotopes import MassDisorder
 from thermaflow.physics.phonons.solver.terms.three_phonon.term import ThreePhonon
 
-TERMS: tuple[type[Term], ...] = (ThreePhonon, MassDisorder, Boundaries)
+TERMS: tuple[type[Term], ...] = (ThreePhonon, FourPhonon, MassDisorder, Boundaries)
 
 # The tolerance is this many standard deviations, so that a result is almost never outside it.
 DEVIATIONS = 3.0
@@ -100,6 +101,7 @@ def solve_on_mesh(gas: Gas, like: Solution | None = None) -> Solution:
     plans = like.plans if like else {}
     terms = [kind(gas, plans.get(kind.name)) for kind in TERMS if kind.applies(gas)]
     problem, start = _Problem(gas, terms), None
+    tolerance = max(gas.settings.tolerance, *(term.finest for term in terms))
     while True:
         if not problem.update_rates():
             if any(term.redouble() for term in terms):
@@ -109,12 +111,12 @@ def solve_on_mesh(gas: Gas, like: Solution | None = None) -> Solution:
                 " a wider smearing or a boundary length"
             )
         single = final = problem.single_mode()
-        if like is None and single.refine(gas.settings.tolerance):
+        if like is None and single.refine(tolerance):
             continue
         if gas.settings.solver == "iterative":
             final = problem.iterative(start)
             start = final.departure
-            if like is None and final.refine(gas.settings.tolerance):
+            if like is None and final.refine(tolerance):
                 continue
         return problem.solution(single, final)
 

@@ -54,6 +54,7 @@ class Term:
 
     name: ClassVar[str]
     mixes: ClassVar[bool] = False  # whether it has elements off the diagonal
+    finest: ClassVar[float] = 0.0  # the least tolerance, if its sample can never be complete
     rates: np.ndarray  # 1/τ
     plan: Any = None  # given to a new term, it fixes that one's sample to be the same
     cost = 0.0  # of the sample so far, in about nanoseconds; zero if it has no sampling error

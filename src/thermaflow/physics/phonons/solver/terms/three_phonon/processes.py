@@ -17,9 +17,9 @@ from thermaflow.kernels.compiling import compiled, inlined
 from thermaflow.kernels.complex_lanes import (
     PAIR,
     TILE,
-    Complex,
     Row,
     add_product,
+    add_real,
     add_scaled_row,
     load_complex,
     store_complex,
@@ -178,9 +178,9 @@ def _contract_first(
             x, y, z = zero_row()
             for cluster in range(couplings.link_starts[link], couplings.link_starts[link + 1]):
                 phase = load_complex(phases, couplings.cluster_shifts[cluster] * PAIR)
-                x = _add_real(x, phase, load(couplings.blocks, 3 * cluster * WIDTH))
-                y = _add_real(y, phase, load(couplings.blocks, (3 * cluster + 1) * WIDTH))
-                z = _add_real(z, phase, load(couplings.blocks, (3 * cluster + 2) * WIDTH))
+                x = add_real(x, phase, load(couplings.blocks, 3 * cluster * WIDTH))
+                y = add_real(y, phase, load(couplings.blocks, (3 * cluster + 1) * WIDTH))
+                z = add_real(z, phase, load(couplings.blocks, (3 * cluster + 2) * WIDTH))
             for band in range(bands):
                 source = amplitude_at(bands, 3 * couplings.link_atoms[link], band) * WIDTH
                 target = (band * term_count + term) * PAIR
@@ -188,11 +188,6 @@ def _contract_first(
                 total = add_product(total, y, load_complex(rows, source + 3 * PAIR))
                 total = add_product(total, z, load_complex(rows, source + 6 * PAIR))
                 store_complex(terms, target, total)
-
-
-@inlined
-def _add_real(total: Complex, factor: Complex, value: Lanes) -> Complex:
-    return total[0] + factor[0] * value, total[1] + factor[1] * value
 
 
 @inlined

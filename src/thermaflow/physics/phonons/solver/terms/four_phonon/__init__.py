@@ -1,0 +1,1 @@
+"""Four-phonon scattering. `term` has the formula and the sample, and `processes` the kernel."""
