@@ -136,8 +136,8 @@ def load_folder(
         loaded = _load_phono3py(path, source, cutoffs, polar, calculator, fitted)
     if fourth_order and loaded.constants.quartets is None:
         raise InputError(
-            f"{path} has no constants of the fourth order, in outfile.forceconstant_fourthorder or "
-            "FORCE_CONSTANTS_4TH; they can be fitted to forces"
+            f"{path} has no constants of the fourth order: FORCE_CONSTANTS_4TH, or a file named "
+            "as that of TDEP's pairs with _fourthorder. They can be fitted to forces"
         )
     if polar and loaded.constants.born is None:
         raise InputError(f"{path} has no Born charges, in a YAML file, BORN or CONTROL")
