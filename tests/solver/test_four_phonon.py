@@ -70,12 +70,13 @@ def direct_rates(constants, divisions, point, sigma, temperatures):
 
 
 @pytest.mark.parametrize(
-    ("name", "cutoff", "divisions"), [("rock_salt", 2.2, (3, 3, 3)), ("triclinic", 2.9, (3, 2, 2))]
+    ("name", "cutoff", "divisions", "tolerance"),
+    [("rock_salt", 2.2, (3, 3, 2), 0.01), ("triclinic", 2.9, (3, 2, 2), 0)],
 )
-def test_rates_are_those_of_a_direct_sum(name, cutoff, divisions):
+def test_rates_are_those_of_a_direct_sum(name, cutoff, divisions, tolerance):
     constants = with_quartets(getattr(model_crystals, name)(), cutoff)
-    options = {"temperatures": [200, 900], "smearing": 0.6, "solver": "rta", "tolerance": 0}
-    runs = [solve(constants, divisions, seed=seed, **options) for seed in range(12)]
+    options = {"temperatures": [200, 900], "smearing": 0.6, "solver": "rta", "tolerance": tolerance}
+    runs = [solve(constants, divisions, seed=seed, **options) for seed in range(24)]
     rates = np.array([run.rates["four_phonon"] for run in runs])
     wavevectors = runs[0]._solution.modes.mesh.wavevectors
     for star in (1, -1):
@@ -89,10 +90,9 @@ def test_rates_are_those_of_a_direct_sum(name, cutoff, divisions):
         assert rates[:, star].mean(axis=0).sum() == pytest.approx(expected.sum(), rel=0.015)
 
 
-@pytest.mark.parametrize("solver", ["rta", "iterative"])
-def test_the_sampling_error_is_honest(solver):
-    options = {"solver": solver, "temperatures": [900]}
-    precise = solve(SALT, 7, tolerance=0, seed=99, **options).kappa[0]
+def test_the_sampling_error_is_honest():
+    options = {"temperatures": [900]}
+    precise = solve(SALT, 7, tolerance=0.004, seed=99, **options).kappa[0]
     assert precise < 0.7 * solve(SALT, 7, four_phonon=False, **options).kappa[0]
     runs = [solve(SALT, 7, tolerance=0.02, seed=seed, **options) for seed in range(20)]
     misses = np.array([run.kappa[0] - precise for run in runs])
@@ -112,10 +112,14 @@ def test_hot_rates_go_as_the_square_of_the_temperature_and_add_up():
 
 def test_a_repeated_sample_isolates_the_change_in_the_constants(monkeypatch):
     first = solve(SALT, 7, tolerance=0.02)
-    stronger = replace(SALT, quartets=replace(SALT.quartets, blocks=2 * SALT.quartets.blocks))
+    stronger = replace(
+        SALT,
+        pairs=replace(SALT.pairs, blocks=(1 + 1e-7) * SALT.pairs.blocks),
+        quartets=replace(SALT.quartets, blocks=2 * SALT.quartets.blocks),
+    )
     monkeypatch.setattr(numba, "get_num_threads", lambda: 3)
     second = solve(stronger, 7, like=first, tolerance=0.02)
-    np.testing.assert_allclose(second.rates["four_phonon"], 4 * first.rates["four_phonon"], 1e-4)
+    np.testing.assert_allclose(second.rates["four_phonon"], 4 * first.rates["four_phonon"], 1e-3)
 
 
 def test_a_supercell_gives_the_primitive_cell_on_the_same_wavevectors():

@@ -26,6 +26,10 @@ class Cell:
         table = np.column_stack([self.numbers, *given])
         return np.unique(table, axis=0, return_inverse=True)[1].ravel() + 1
 
+    def to_atoms(self) -> Atoms:
+        """The geometry alone."""
+        return Atoms(self.numbers, self.positions @ self.lattice, cell=self.lattice, pbc=True)
+
     def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For fractional `positions` (n, 3): the nearest atom, its lattice vector, and the miss."""
         steps = positions[:, None] - self.positions

@@ -118,7 +118,7 @@ def solve_conductivity(
 
     def solve(divisions: np.ndarray, settings: SolverSettings, like: Any = None) -> Solution:
         mesh = build_mesh(cell.lattice, operations, divisions[:, None] * meshed.lattice)
-        modes = find_modes(matrix, mesh)
+        modes = find_modes(matrix, mesh, break_ties=constants.quartets is not None)
         require_real(modes.frequencies, mesh.wavevectors, given.lattice)
         return solve_on_mesh(Gas(constants, modes, variances, settings, memory), like)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from ase import Atoms
 
 from thermaflow.kernels.neighbours import find_bonds
 from thermaflow.physics.cell import Cell
@@ -15,8 +14,7 @@ from thermaflow.physics.symmetry import Symmetry
 
 def find_clusters(cell: Cell, order: int, cutoff: float) -> Clusters:
     """Every cluster of `order` atoms, repeats included, with no two more than `cutoff` apart."""
-    crystal = Atoms(cell.numbers, cell.positions @ cell.lattice, cell=cell.lattice, pbc=True)
-    bonds = find_bonds(crystal, max(cutoff, 1) + 0.01)
+    bonds = find_bonds(cell.to_atoms(), max(cutoff, 1) + 0.01)
     atoms, shifts = [], []
     for home, position in enumerate(cell.positions):
         ours = (bonds.first == home) & (bonds.lengths <= cutoff)

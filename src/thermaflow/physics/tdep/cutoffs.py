@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from thermaflow.errors import InputError
+from thermaflow.kernels.neighbours import find_bonds
+from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.phonons.force_constants import BornCharges, Cell
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
-from thermaflow.physics.tdep.clusters import estimate_parameters, find_clusters
+from thermaflow.physics.tdep.clusters import estimate_parameters
 from thermaflow.physics.tdep.fit import ForceModel
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
@@ -34,7 +36,7 @@ def build_model(
     """
     unit, group = supercell.unit, Symmetry.of(supercell.unit)
     reach = supercell.reach - 2 * SITE_TOLERANCE
-    nearest = nearest_distance(unit)
+    nearest = nearest_neighbor_distance(unit.to_atoms())
     if reach < nearest:
         raise InputError(
             f"the supercell is too small: its periodic images are {2 * supercell.reach:.2f} Å "
@@ -66,7 +68,7 @@ def in_words(cutoffs: Iterable[float]) -> str:
 
 
 def require_neighbours(cell: Cell, cutoffs: Sequence[float]) -> None:
-    nearest = nearest_distance(cell)
+    nearest = nearest_neighbor_distance(cell.to_atoms())
     if not all(cutoff >= nearest for cutoff in cutoffs):
         raise InputError(
             f"the cutoffs {in_words(cutoffs)} must each reach the nearest "
@@ -74,25 +76,15 @@ def require_neighbours(cell: Cell, cutoffs: Sequence[float]) -> None:
         )
 
 
-def nearest_distance(cell: Cell) -> float:
-    """The shortest distance between two atoms, Å."""
-    return float(_distances(cell, _radius_holding(cell, 12))[0])
-
-
 def _radius_holding(cell: Cell, atoms: float) -> float:
     volume = abs(np.linalg.det(cell.lattice)) / len(cell.numbers)
     return float(np.cbrt(3 * atoms * volume / (4 * np.pi)))
 
 
-def _distances(cell: Cell, radius: float) -> np.ndarray:
-    """From each atom of the cell to each of its neighbours, ascending."""
-    bonds = find_clusters(cell, 2, radius).vectors(cell)[:, 1]
-    return np.sort(np.linalg.norm(bonds, axis=1))[len(cell.numbers) :]
-
-
 def _default_cutoff(group: Symmetry, order: int, reach: float) -> float:
     cell, neighbours = group.cell, NEIGHBOURS[order]
-    distances = _distances(cell, min(_radius_holding(cell, 2 * neighbours), reach))
+    radius = min(_radius_holding(cell, 2 * neighbours), reach)
+    distances = np.sort(find_bonds(cell.to_atoms(), radius).lengths)
     ends = np.flatnonzero(np.diff(distances, append=np.inf) > SITE_TOLERANCE)
     shells = distances[ends[ends < neighbours * len(cell.numbers)]] + SITE_TOLERANCE / 2
     affordable = bisect_right(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thermaflow.errors import InputError
+from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Tensors
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.cutoffs import (
@@ -13,7 +14,6 @@ from thermaflow.physics.tdep.cutoffs import (
     NEIGHBOURS,
     build_model,
     in_words,
-    nearest_distance,
     require_neighbours,
 )
 from thermaflow.physics.tdep.dense import SupercellConstants
@@ -160,7 +160,7 @@ def fit_force_set(
     displacements, forces = force_set.displacements, force_set.forces
     model = build_model(Supercell(force_set.cell, force_set.supercell), cutoffs, born, fourth_order)
     lengths = np.linalg.norm(displacements - displacements.mean(axis=1, keepdims=True), axis=2)
-    if lengths.max() > 0.75 * nearest_distance(force_set.cell):
+    if lengths.max() > 0.75 * nearest_neighbor_distance(force_set.cell.to_atoms()):
         configuration, atom = np.unravel_index(lengths.argmax(), lengths.shape)
         raise InputError(
             f"atom {atom + 1} of configuration {configuration + 1} is {lengths.max():.2f} Å from "

@@ -76,14 +76,10 @@ class Supercell:
 
     def displaced(self, moves: np.ndarray) -> Atoms:
         """What an engine is given: the atoms moved by (atoms, 3) Å, with their moments."""
-        cell, moments = self.cell, self.unit.moments
-        return Atoms(
-            cell.numbers,
-            cell.positions @ cell.lattice + moves,
-            cell=cell.lattice,
-            pbc=True,
-            magmoms=None if moments is None else moments[self.atoms],
-        )
+        atoms, moments = self.cell.to_atoms(), self.unit.moments
+        atoms.positions += moves
+        atoms.set_initial_magnetic_moments(None if moments is None else moments[self.atoms])
+        return atoms
 
     def index(self, atoms: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """The supercell's index of each unit-cell atom (...) moved by a lattice vector (..., 3)."""

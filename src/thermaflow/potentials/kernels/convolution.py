@@ -8,8 +8,6 @@ The sum over an atom's edges comes first and stays in registers, so the coupling
 applied once per atom rather than once per edge. The radial weight w is read from a spline.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

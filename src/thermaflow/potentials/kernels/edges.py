@@ -1,7 +1,5 @@
 """What the network sees of an edge: B-splines of its length and harmonics of its direction."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from thermaflow.kernels.compiling import compiled, inlined

@@ -4,8 +4,6 @@ A row of `mixed` holds the scalars, the gates, then the degrees above zero. `cha
 output's channels per degree.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from thermaflow.kernels.compiling import compiled

@@ -3,8 +3,6 @@
 A row of features holds degree after degree, each as (2 × degree + 1, channels).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -13,6 +13,9 @@ from thermaflow.units import BOLTZMANN, PLANCK
 DEGENERACY = 1e-4  # THz
 # THz. Slower modes neither scatter nor carry heat.
 LOWEST_FREQUENCY = 1e-3
+# THz². Picks the eigenvectors of a degenerate set, which rounding would otherwise do. A sample of
+# modes then means the same for slightly different constants.
+TIE_BREAK = 1e-9
 
 
 @dataclass(frozen=True)
@@ -92,10 +95,12 @@ class Modes:
         return BOLTZMANN * (half / np.sinh(half)) ** 2 * self.alive[..., None]
 
 
-def find_modes(matrix: DynamicalMatrix, mesh: Mesh) -> Modes:
+def find_modes(matrix: DynamicalMatrix, mesh: Mesh, break_ties: bool = False) -> Modes:
+    nudge = break_ties * TIE_BREAK * np.diag(np.linspace(0, 1, matrix.bands) ** 2)
+
     def diagonalise(wavevectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         matrices = matrix.matrices(wavevectors, gradient=True)
-        squares, vectors = np.linalg.eigh(matrices[:, 0])
+        squares, vectors = np.linalg.eigh(matrices[:, 0] + nudge)
         slopes = vectors.conj().mT[:, None] @ matrices[:, 1:] @ vectors[:, None]
         return signed_root(squares), vectors, slopes
 

@@ -33,20 +33,13 @@ def phonon_table(modes: Modes, widths: Widths) -> np.ndarray:
     amplitudes = modes.eigenvectors * roots[:, None] / np.repeat(np.sqrt(modes.masses), 3)[:, None]
     table = np.empty((mesh.size, 2 * bands**2 + 4 * bands + 6), dtype=np.float32)
     operations = mesh.operations
-    inputs = (
-        amplitudes,
-        modes.frequencies,
-        widths.slopes,
-        operations.on_wavevectors,
-        operations.rotations,
-        operations.signs,
-        operations.images,
-        operations.shifts,
-    )
+    leaders = amplitudes, modes.frequencies, widths.slopes
+    moves = operations.on_wavevectors, operations.rotations, operations.signs
+    inputs = (*leaders, *moves, operations.images, operations.shifts)
     angles = mesh.addresses @ (mesh.steps @ modes.lattice.T)
     size = 1 + 500_000 // table.shape[1]
     in_threads(
-        lambda s: _fill(table[s], mesh.star[s], mesh.operation[s], angles[s], *inputs),
+        lambda s: _fill(table[s], mesh.star[s], mesh.operation[s], angles[s], inputs),
         [slice(start, start + size) for start in range(0, mesh.size, size)],
     )
     return table
@@ -54,19 +47,9 @@ def phonon_table(modes: Modes, widths: Widths) -> np.ndarray:
 
 @compiled
 def _fill(
-    table: np.ndarray,
-    stars: np.ndarray,
-    operations: np.ndarray,
-    angles: np.ndarray,
-    amplitudes: np.ndarray,
-    frequencies: np.ndarray,
-    slopes: np.ndarray,
-    on_slopes: np.ndarray,
-    rotations: np.ndarray,
-    signs: np.ndarray,
-    targets: np.ndarray,
-    shifts: np.ndarray,
+    table: np.ndarray, stars: np.ndarray, operations: np.ndarray, angles: np.ndarray, inputs: tuple
 ) -> None:
+    amplitudes, frequencies, slopes, on_slopes, rotations, signs, targets, shifts = inputs
     bands = frequencies.shape[1]
     for point in range(len(table)):
         star, op = stars[point], operations[point]

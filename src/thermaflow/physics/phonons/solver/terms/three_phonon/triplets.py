@@ -25,24 +25,16 @@ def owned_triplets(mesh: Mesh, stars: np.ndarray, draws: np.ndarray, offsets: np
     most = len(stars) * (len(draws) // WIDTH + 1)
     blocks = Blocks(np.zeros((most, 3, WIDTH), np.int32), np.zeros((most, WIDTH), np.float32))
     geometry = (mesh.addresses, mesh.divisions, mesh.turns, mesh.star, mesh.leaders)
-    used = _list(*geometry, mesh.little_group, stars, draws, offsets, *blocks)
+    used = _list((*geometry, mesh.little_group), stars, draws, offsets, blocks)
     return Blocks(blocks.points[:used].copy(), blocks.weights[:used].copy())
 
 
 @compiled
 def _list(
-    addresses: np.ndarray,
-    divisions: np.ndarray,
-    turns: np.ndarray,
-    star: np.ndarray,
-    leaders: np.ndarray,
-    little_group: np.ndarray,
-    owners: np.ndarray,
-    draws: np.ndarray,
-    offsets: np.ndarray,
-    points: np.ndarray,
-    weights: np.ndarray,
+    geometry: tuple, owners: np.ndarray, draws: np.ndarray, offsets: np.ndarray, blocks: Blocks
 ) -> int:
+    addresses, divisions, turns, star, leaders, little_group = geometry
+    points, weights = blocks
     count = 0
     for owner in owners:
         first = leaders[owner]
