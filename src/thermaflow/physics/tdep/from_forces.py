@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Pairs
+from thermaflow.physics.geometry import nearest_neighbor_distance
+from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Tensors
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.cutoffs import (
     DEFAULT_PARAMETERS,
     MAX_PARAMETERS,
-    PAIR_NEIGHBOURS,
+    NEIGHBOURS,
     build_model,
-    nearest_distance,
+    in_words,
     require_neighbours,
 )
 from thermaflow.physics.tdep.dense import SupercellConstants
@@ -23,7 +25,7 @@ from thermaflow.physics.tdep.fit import (
 )
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.supercell import Supercell
-from thermaflow.physics.tdep.whole_supercell import Symmetry, WholeSupercell
+from thermaflow.physics.tdep.whole_supercell import WholeSupercell
 
 EQUATIONS_PER_PARAMETER = 2
 # Forces that belong to other displacements leave about 1; very anharmonic crystals, 0.6.
@@ -49,14 +51,24 @@ def fit_forces(
     born: BornCharges | None = None,
     symmetry: Symmetry | None = None,
     like_phono3py: bool = False,
+    fourth_order: bool | float = False,
 ) -> Fitted:
     """Fit small displacements over the whole supercell, and thermal ones within cutoffs.
 
-    With `like_phono3py`, the whole supercell is fitted whenever the forces suffice.
+    With `like_phono3py`, the whole supercell is fitted whenever the forces suffice. For
+    `fourth_order`, see `build_model`.
     """
     if not (force_set.forces.any() and force_set.moved.any()):
         raise InputError("the forces or the displacements are all zero")
     small = np.sqrt(3 * np.mean(force_set.displacements**2)) < SMALL_DISPLACEMENT
+    if fourth_order is not False:
+        if small or force_set.is_systematic:
+            raise InputError(
+                "the fourth order needs thermal displacements of every atom, of at least "
+                f"{SMALL_DISPLACEMENT} Å (root mean square)"
+            )
+        fit = fit_force_set(force_set, cutoffs, born, fourth_order)
+        return Fitted(fit.constants, fit)
     whole = WholeSupercell(force_set, symmetry)
     if force_set.is_systematic or (like_phono3py and small):
         return _fit_whole_supercell(whole, cutoffs, born)
@@ -72,7 +84,7 @@ def fit_forces(
 
 def _cutoffs_do_harm(fit: Fit, whole: WholeSupercell) -> bool:
     """Whether they leave out more of the forces than the whole third order makes."""
-    if len(whole.force_set.supercell.numbers) > 3 * PAIR_NEIGHBOURS:  # room for the default pairs
+    if len(whole.force_set.supercell.numbers) > 3 * NEIGHBOURS[2]:  # room for the default pairs
         return False
     try:
         harmonic = _misfits(whole.fit({2: None}), whole.force_set)
@@ -102,13 +114,13 @@ def _fit_whole_supercell(
         except TooFewConfigurationsError:  # the count was only an estimate
             if force_set.is_systematic:
                 raise
-    third = whole.cutoff_within(min(equations / EQUATIONS_PER_PARAMETER, DEFAULT_PARAMETERS))
+    third = whole.cutoff_within(min(equations / EQUATIONS_PER_PARAMETER, DEFAULT_PARAMETERS[3]))
     return Fitted(fit(None, third), shortened=third)
 
 
 def fit_pairs(
     force_set: ForceSet, symmetry: Symmetry, cutoff: float | None, born: BornCharges | None
-) -> Pairs:
+) -> Tensors:
     """The second order alone, over the whole supercell."""
     return checked(WholeSupercell(force_set, symmetry).fit({2: cutoff}), force_set).pairs(born)
 
@@ -142,12 +154,13 @@ def fit_force_set(
     force_set: ForceSet,
     cutoffs: tuple[float, float] | None = None,
     born: BornCharges | None = None,
+    fourth_order: bool | float = False,
 ) -> Fit:
     """Fit configurations in which every atom is displaced, after checking that they make sense."""
     displacements, forces = force_set.displacements, force_set.forces
-    model = build_model(Supercell(force_set.cell, force_set.supercell), cutoffs, born)
+    model = build_model(Supercell(force_set.cell, force_set.supercell), cutoffs, born, fourth_order)
     lengths = np.linalg.norm(displacements - displacements.mean(axis=1, keepdims=True), axis=2)
-    if lengths.max() > 0.75 * nearest_distance(force_set.cell):
+    if lengths.max() > 0.75 * nearest_neighbor_distance(force_set.cell.to_atoms()):
         configuration, atom = np.unravel_index(lengths.argmax(), lengths.shape)
         raise InputError(
             f"atom {atom + 1} of configuration {configuration + 1} is {lengths.max():.2f} Å from "
@@ -158,8 +171,8 @@ def fit_force_set(
     if samples < needed:
         raise TooFewConfigurationsError(
             f"too few configurations: {samples} independent of {len(forces)}, but the "
-            f"{model.parameters} parameters within {model.pairs.cutoff:.2f} and "
-            f"{model.triplets.cutoff:.2f} Å need {needed}; add some, or use smaller cutoffs"
+            f"{model.parameters} parameters within {in_words(model.cutoffs)} need {needed}; "
+            "add some, or use smaller cutoffs"
         )
     fit = model.fit(displacements, forces)
     if (stressed := model.stressed()).parameters > model.parameters:
