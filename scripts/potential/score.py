@@ -35,7 +35,8 @@ from thermaflow.engines.accuracy import doubt
 from thermaflow.engines.registry import as_engine
 from thermaflow.formats.phonopy_objects import to_phonopy
 from thermaflow.material import to_atoms
-from thermaflow.physics.tdep.supercell import as_cell, choose_supercell
+from thermaflow.physics.cell import as_cell
+from thermaflow.physics.tdep.supercell import choose_supercell
 
 ERRORS = WEIGHTS.parent / "typical_errors.json"
 THREE_PHONON = {"preset": "three_phonon", "temperatures": [300]}

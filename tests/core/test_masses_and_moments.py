@@ -6,11 +6,11 @@ from ase import Atoms
 from ase.build import bulk, make_supercell
 from jobflow import JobStore, run_locally
 from maggma.stores import MemoryStore
-from pymatgen.core import Structure
 
 from thermaflow.engines.calculator import EmtEngine
 from thermaflow.errors import InputError
 from thermaflow.material import to_atoms, to_plain
+from thermaflow.physics.cell import as_cell
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
 from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.physics.phonons.masses import masses_and_variances
@@ -18,7 +18,7 @@ from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.physics.tdep.loop import sample_force_constants
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.supercell import Supercell, as_cell
+from thermaflow.physics.tdep.supercell import Supercell
 from thermaflow.properties.elasticity import ElasticityMaker
 from thermaflow.properties.fan_out import _evaluation, _without_masses
 from thermaflow.structures.inputs import as_material

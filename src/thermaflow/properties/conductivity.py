@@ -71,6 +71,7 @@ class ConductivityMaker(PropertyMaker):
     tolerance: float = 0.01
     seed: int = 0
     convention: Literal["standard", "tdep"] | None = None
+    four_phonon: bool | None = None  # None: whenever the constants have a fourth order
 
     kind: ClassVar[str] = "conductivity"
     document: ClassVar[type[Document]] = ConductivityDocument

@@ -13,18 +13,13 @@ from ase import Atoms
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import InputError
 from thermaflow.formats.force_folders import Loaded
+from thermaflow.physics.cell import as_cell
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
 from thermaflow.physics.phonons.conductivity import require_few_atoms
-from thermaflow.physics.phonons.force_constants import (
-    BornCharges,
-    Cell,
-    ForceConstants,
-    Pairs,
-    Triplets,
-)
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.supercell import as_cell
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 from thermaflow.settings import check_keys, coerced
@@ -45,16 +40,13 @@ class GivenCharges:
     charges: dict[str, Tensor] | list[Tensor]  # by element, or by atom of the relaxed cell
 
     def of(self, atoms: Atoms) -> BornCharges:
-        from thermaflow.physics.tdep.clusters import SpaceGroup
-
         listed = self.charges
         if isinstance(listed, dict):
             listed = [listed[symbol] for symbol in atoms.symbols if symbol in listed]
         if len(listed) != len(atoms):
             raise InputError(f"born_charges must cover the atoms {' '.join(atoms.symbols)}")
         charges = np.array([_matrix(each) for each in listed])
-        group = SpaceGroup(as_cell(atoms))
-        symmetric = group.spread(charges[group.independent_atoms])
+        symmetric = Symmetry.of(as_cell(atoms)).average_on_atoms(charges)
         if np.abs(symmetric - charges).max() > 0.05:
             raise InputError(
                 "born_charges lack the crystal's symmetry; give them in the axes and the order "
@@ -157,8 +149,7 @@ def pack(constants: ForceConstants, force_set: ForceSet) -> dict[str, Any]:
     """A blob that is a small fraction of the size of nested lists: an .npz file in base64."""
     parts: dict[str, Any] = {
         "cell": constants.cell,
-        "pairs": constants.pairs,
-        "triplets": constants.triplets,
+        **constants.orders,
         "born": constants.born,
         "supercell": force_set.supercell,
     }
@@ -185,9 +176,10 @@ def unpack(blob: dict[str, Any]) -> Loaded:
     cell, supercell, born = Cell(**part("cell")), Cell(**part("supercell")), part("born")
     constants = ForceConstants(
         cell,
-        Pairs(**part("pairs")),
-        Triplets(**part("triplets")),
+        Tensors(**part("pairs")),
+        Tensors(**part("triplets")),
         BornCharges(**born) if born else None,
+        Tensors(**quartets) if (quartets := part("quartets")) else None,
     )
     forces = ForceSet(
         cell, supercell, arrays["displacements"], arrays["forces"], blob["temperature"]
