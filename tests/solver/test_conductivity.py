@@ -251,6 +251,13 @@ def test_a_bad_setting_is_named(bad):
         SolverSettings(**bad)
 
 
+def test_settings_take_numbers_in_any_container():
+    expected = SolverSettings((5, 5, 7), (300.0,))
+    for mesh, temperatures in [(np.array([5, 5, 7]), 300), ([5, 5, 7], range(300, 301))]:
+        assert SolverSettings(mesh, temperatures) == expected
+    assert SolverSettings([9], np.array([300])).mesh == SolverSettings(np.int64(9)).mesh == 9
+
+
 def test_problems_without_an_answer_say_why(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("resource.getrlimit", lambda kind: (10**9, 10**9))

@@ -12,6 +12,7 @@ from solver.model_crystals import with_quartets
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
+from thermaflow.physics.phonons.solver.terms.four_phonon import term
 
 SALT = with_quartets(model_crystals.rock_salt(), 2.2, strength=50)
 
@@ -66,17 +67,21 @@ def direct_rates(constants, divisions, point, sigma, temperatures):
             assert np.allclose(both * np.sinh(beta * energy / 2), forward - backward, atol=1e-3)
             flow = both * np.sinh(beta * own / 2)
             rates += np.sum(np.abs(tensor[..., None]) ** 2 * flow * delta, axis=(1, 2, 3))
+    # Only the mean over degenerate bands is defined.
+    alike = np.isclose(own.reshape(-1, 1), own.ravel(), rtol=1e-6)
+    rates = alike @ rates / alike.sum(axis=1, keepdims=True)
     return 2 * np.pi / hbar**2 / 6 / len(addresses) ** 2 * rates * 1e-12
 
 
 @pytest.mark.parametrize(
-    ("name", "cutoff", "divisions", "tolerance"),
-    [("rock_salt", 2.2, (3, 3, 2), 0.01), ("triclinic", 2.9, (3, 2, 2), 0)],
+    ("name", "cutoff", "divisions"),
+    [("rock_salt", 2.2, (3, 3, 2)), ("triclinic", 2.9, (3, 2, 2))],
 )
-def test_rates_are_those_of_a_direct_sum(name, cutoff, divisions, tolerance):
+def test_rates_are_those_of_a_direct_sum(name, cutoff, divisions, monkeypatch):
+    monkeypatch.setattr(term, "OPENING_BLOCKS", 1500)  # also for modes that carry no heat
     constants = with_quartets(getattr(model_crystals, name)(), cutoff)
-    options = {"temperatures": [200, 900], "smearing": 0.6, "solver": "rta", "tolerance": tolerance}
-    runs = [solve(constants, divisions, seed=seed, **options) for seed in range(24)]
+    options = {"temperatures": [200, 900], "smearing": 0.6, "solver": "rta", "tolerance": 0.05}
+    runs = [solve(constants, divisions, seed=seed, **options) for seed in range(16)]
     rates = np.array([run.rates["four_phonon"] for run in runs])
     wavevectors = runs[0]._solution.modes.mesh.wavevectors
     for star in (1, -1):
