@@ -30,6 +30,8 @@ _EXPORTS = {
     "BulkModulusMaker": "properties.bulk_modulus",
     "CohesiveEnergyMaker": "properties.cohesive_energy",
     "ElasticityMaker": "properties.elasticity",
+    "PhononsMaker": "properties.phonons",
+    "ThermalExpansionMaker": "properties.thermal_expansion",
     "ConductivityMaker": "properties.conductivity",
     "InputError": "errors",
 }

@@ -15,6 +15,8 @@ CAMPAIGN_KEYS: dict[str, str] = {}
 CANDIDATE_FAMILIES: dict[str, str] = {}
 # Functions from a result row to its crystal's name within a family, or None outside that.
 CRYSTAL_NAMES: list[str] = []
+# Functions from a crystal's state at each temperature to sentences that warn of its results.
+CAUTIONS: list[str] = []
 # Instances of `learning.predictors.Predictors`.
 PREDICTORS: list[str] = []
 # A predictor set that every model but `best` takes from formulas by default, and the most

@@ -11,6 +11,7 @@ HBAR = PLANCK / (2 * math.pi)
 VACUUM_PERMITTIVITY = 8.8541878128e-12  # F/m
 
 BOLTZMANN_EV = BOLTZMANN / ELECTRON_VOLT  # eV/K
+EV_TO_J_PER_MOL = ELECTRON_VOLT * 6.02214076e23
 THZ_TO_EV = PLANCK * 1e12 / ELECTRON_VOLT
 EV_PER_A3_TO_GPA = ELECTRON_VOLT / ANGSTROM**3 / 1e9
 # From the square root of a dynamical-matrix eigenvalue, in eV/(Å² amu), to THz.

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from thermaflow.formats.force_folders import write_folder
     from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
-    from thermaflow.properties.force_constants import stored_force_constants
+    from thermaflow.properties.stored_constants import stored_force_constants
     from thermaflow.storage import queries
     from thermaflow.storage.config import as_store
 

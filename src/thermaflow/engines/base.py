@@ -38,6 +38,8 @@ class Calculations(Protocol):
 
     def pinned_to(self, cell: Atoms) -> "Calculations": ...
 
+    def for_supercell(self, cell: Atoms) -> "Calculations": ...
+
 
 @dataclass(frozen=True)
 class Engine(MSONable):
@@ -84,6 +86,10 @@ class Engine(MSONable):
     def pinned_to(self, cell: Atoms) -> "Engine":
         """The engine with this cell's k-points, so that a strain cannot change the mesh."""
         return self
+
+    def for_supercell(self, cell: Atoms) -> "Engine":
+        """The same for a supercell, which an engine may sample more coarsely."""
+        return self.pinned_to(cell)
 
     def for_atoms_of(self, elements: Iterable[str]) -> "Engine":
         """The engine for the free atoms of a crystal, which need that crystal's cutoff."""

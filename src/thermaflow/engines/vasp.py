@@ -92,6 +92,8 @@ class VaspEngine(Engine):
     def relax(
         self, cells: Sequence[Atoms], freedom: Freedom, convergence: Convergence
     ) -> list[Evaluation]:
+        if convergence.pressure and freedom == "cell":  # by our optimiser, on single runs
+            return [Engine.relax(self.pinned_to(c), [c], freedom, convergence)[0] for c in cells]
         return [self._relax(cell, freedom, convergence) for cell in cells]
 
     def atom_energy(self, boxed_atom: Atoms) -> float:
@@ -123,6 +125,10 @@ class VaspEngine(Engine):
             static_maker=self._pinned(self.static_maker, cell),
             relax_maker=self._pinned(self._stages[-1], cell),
         )
+
+    def for_supercell(self, cell: Atoms) -> Self:
+        pinned = self._pinned(self.static_maker, cell, self.supercell_kpoint_density)
+        return replace(self, static_maker=pinned)
 
     def for_atoms_of(self, elements: Iterable[str]) -> Self:
         """The input sets choose U by the anion, so a compound's atoms must be told its U."""

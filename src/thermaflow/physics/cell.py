@@ -1,6 +1,6 @@
 """A periodic cell in plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from ase import Atoms
@@ -25,6 +25,20 @@ class Cell:
             return self.numbers
         table = np.column_stack([self.numbers, *given])
         return np.unique(table, axis=0, return_inverse=True)[1].ravel() + 1
+
+    @property
+    def volume(self) -> float:
+        return float(abs(np.linalg.det(self.lattice)))
+
+    def reshaped(self, lattice: np.ndarray, positions: np.ndarray) -> "Cell":
+        return replace(self, lattice=lattice, positions=positions)
+
+    def decorated(self) -> Atoms:
+        """With its masses and moments, and so with its own symmetry."""
+        atoms = self.to_atoms()
+        atoms.set_masses(self.masses)
+        atoms.set_initial_magnetic_moments(self.moments)
+        return atoms
 
     def to_atoms(self) -> Atoms:
         """The geometry alone."""

@@ -5,7 +5,7 @@ tells stiff bonds from soft contacts. Cells advance together, so an engine sees 
 """
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -40,9 +40,17 @@ class Convergence(MSONable):
     stress_tolerance: Annotated[float, Field(gt=0)] = 5e-3  # GPa, the largest component
     max_steps: Annotated[int, Field(ge=0, le=100_000)] = 500
     symmetry_tolerance: Annotated[float, Field(gt=0, le=0.5)] = 0.01  # Å, for the input
+    pressure: Annotated[float, Field(ge=-20, le=1000)] = 0.0  # GPa, under which the cell relaxes
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+    def loaded(self, found: Evaluation) -> Evaluation:
+        """With the enthalpy for its energy, and the stress that the pressure does not balance."""
+        if not (pressure := self.pressure / EV_PER_A3_TO_GPA):
+            return found
+        enthalpy = found.energy + pressure * found.atoms.get_volume()
+        return Evaluation(found.atoms, enthalpy, found.forces, found.stress + pressure * np.eye(3))
 
     def shortfall(self, forces: np.ndarray, stress: np.ndarray) -> str | None:
         """What is still above its tolerance, given the parts that are free to relax."""
@@ -63,6 +71,8 @@ def relax_together(
     convergence: Convergence,
 ) -> list[Evaluation]:
     """Relax each cell, or raise UnconvergedError."""
+    if freedom != "cell":  # at a fixed volume, a pressure does no work
+        convergence = replace(convergence, pressure=0.0)
     searches = [_search(Coordinates(cell, freedom), convergence) for cell in cells]
     trials = {index: next(search) for index, search in enumerate(searches)}
     latest: dict[int, Evaluation] = {}
@@ -70,10 +80,22 @@ def relax_together(
         latest.update(zip(trials, evaluate(list(trials.values())), strict=True))
         for index in list(trials):
             try:
-                trials[index] = searches[index].send(latest[index])
+                trials[index] = searches[index].send(convergence.loaded(latest[index]))
             except StopIteration:
                 del trials[index]
     return [latest[index] for index in range(len(cells))]
+
+
+def stretch_of(strain: np.ndarray) -> np.ndarray:
+    values, axes = np.linalg.eigh(strain)
+    return (axes * np.exp(values)) @ axes.T
+
+
+def log_strain_gradient(strain: np.ndarray, virial: np.ndarray) -> np.ndarray:
+    """The derivative of the matrix exponential scales each off-diagonal term by sinh(d)/d."""
+    values, axes = np.linalg.eigh(strain)
+    gaps = np.abs(values[:, None] - values) + 1e-12
+    return axes @ (axes.T @ virial @ axes * np.sinh(gaps) / gaps) @ axes.T
 
 
 class Coordinates:
@@ -95,20 +117,15 @@ class Coordinates:
 
     def atoms_at(self, x: np.ndarray) -> Atoms:
         strain, displacements = self.split(x)
-        values, axes = np.linalg.eigh(strain)
-        stretch = (axes * np.exp(values)) @ axes.T
+        stretch = stretch_of(strain)
         positions = (self.start.positions + displacements) @ stretch
         return moved(self.start, self.start.cell.array @ stretch, positions)
 
     def gradient(self, x: np.ndarray, found: Evaluation) -> np.ndarray:
-        values, axes = np.linalg.eigh(self.split(x)[0])
-        # The derivative of the matrix exponential scales each off-diagonal term by sinh(d)/d.
-        gaps = np.abs(values[:, None] - values) + 1e-12
-        virial = axes.T @ found.stress @ axes * found.atoms.get_volume() * np.sinh(gaps) / gaps
-        pull = found.forces @ (axes * np.exp(values)) @ axes.T
-        return np.concatenate(
-            [np.tensordot(self.strains, axes @ virial @ axes.T), -np.tensordot(self.modes, pull)]
-        )
+        strain = self.split(x)[0]
+        virial = log_strain_gradient(strain, found.stress * found.atoms.get_volume())
+        pull = found.forces @ stretch_of(strain)
+        return np.append(np.tensordot(self.strains, virial), -np.tensordot(self.modes, pull))
 
     def free_parts(self, found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
         """The forces and the stress that these coordinates can relieve."""

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +20,9 @@ from thermaflow.material import Material, to_plain, to_sites
 from thermaflow.properties.fan_out import Answers, ScheduledCalculations, Suspended
 from thermaflow.properties.outcomes import failure, job_config
 from thermaflow.properties.plan import Plan
+from thermaflow.properties.progress import Progress
 from thermaflow.properties.steps import Node, Order, StepMaker, changed_flow
+from thermaflow.records import Evaluate
 from thermaflow.storage.cache import JobCache
 from thermaflow.storage.rows import Filing, Request, make_slot, new_request, pending_entry
 from thermaflow.structures.inputs import as_material
@@ -43,6 +46,7 @@ class Context:
     material: Material
     inputs: Mapping[str, Document]  # of the steps of `upstream`, under the same names
     answers: Answers
+    key: str
     prev_dir: str | None = None
 
     @cached_property
@@ -64,6 +68,21 @@ class Context:
         if document.arrays is True and store is not None:  # it came from the cache, without them
             return store.get_blob(document.key)
         return document.arrays
+
+    @contextmanager
+    def resumable(self, calculations: Calculations) -> Iterator[Evaluate]:
+        """Their `evaluate`, whose answers survive an interruption as those of DFT do anyway."""
+        store = self.answers.cache.store
+        if store is None or isinstance(calculations, ScheduledCalculations):
+            yield calculations.evaluate
+            return
+        progress = Progress(calculations.evaluate, store, self.key)
+        try:
+            yield progress
+        except CalculationError:
+            progress.discard()
+            raise
+        progress.discard()
 
     def remember(self, key: str, make: Callable[[], Any]) -> Any:
         """A JSON value that is made once, although DFT makes `compute` start again."""
@@ -130,7 +149,7 @@ class PropertyMaker(StepMaker):
         if record is None:
             answers = Answers(cache, request["retry"], replay)
             context = Context(
-                node.maker, node.material, documents, answers, request.get("prev_dir")
+                node.maker, node.material, documents, answers, node.key, request.get("prev_dir")
             )  # type: ignore[arg-type]
             try:
                 record, arrays = _computed(node, context, cache)

@@ -103,7 +103,10 @@ class ScheduledCalculations:
     def relax(
         self, cells: Sequence[Atoms], freedom: Freedom, convergence: Convergence
     ) -> list[Evaluation]:
-        task = {"task": "relax", "freedom": freedom, "until": dataclasses.asdict(convergence)}
+        until = dataclasses.asdict(convergence)
+        if not (convergence.pressure and freedom == "cell"):  # then it plays no part
+            del until["pressure"]
+        task = {"task": "relax", "freedom": freedom, "until": until}
         return list(map(_evaluation, cells, self._values(cells, task)))
 
     def atom_energy(self, boxed_atom: Atoms) -> float:
@@ -117,6 +120,9 @@ class ScheduledCalculations:
 
     def pinned_to(self, cell: Atoms) -> "ScheduledCalculations":
         return ScheduledCalculations(self.engine.pinned_to(cell), self.answers)
+
+    def for_supercell(self, cell: Atoms) -> "ScheduledCalculations":
+        return ScheduledCalculations(self.engine.for_supercell(cell), self.answers)
 
     def _values(self, cells: Sequence[Atoms], task: dict[str, Any]) -> list[dict[str, Any]]:
         structures = [_without_masses(cell) for cell in cells]

@@ -1,8 +1,6 @@
 """Temperature-dependent force constants (TDEP): the costly half of a conductivity."""
 
-import base64
 import dataclasses
-import io
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
@@ -12,18 +10,16 @@ from ase import Atoms
 
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import InputError
-from thermaflow.formats.force_folders import Loaded
 from thermaflow.physics.cell import as_cell
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
 from thermaflow.physics.phonons.conductivity import require_few_atoms
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
+from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.physics.symmetry import Symmetry
-from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.properties.stored_constants import pack
 from thermaflow.settings import check_keys, coerced
-from thermaflow.storage.results import ResultStore
 
 # A number, a diagonal or a matrix, in the axes of the relaxed primitive cell.
 Tensor = float | tuple[float, float, float] | list[tuple[float, float, float]]
@@ -61,7 +57,7 @@ def _matrix(tensor: Tensor) -> np.ndarray:
 
 
 class ForceConstantsFit(Values):
-    sampling_temperature: float = quantity("K", "0 for the lattice at rest")
+    sampling_temperature: float | None = quantity("K", "0 at rest; null if each has its own")
     supercell_atoms: int
     configurations: int
     cutoffs: list[float] = quantity("Å", "Of each order, as far as the supercell reaches")
@@ -72,12 +68,12 @@ class ForceConstantsFit(Values):
 
 
 class ForceConstantsDocument(Document[ForceConstantsFit]):
-    """Its `arrays` hold the constants and the forces, as `unpack` reads them."""
+    """Its `arrays` hold the constants and the forces, as `stored_constants` reads them."""
 
 
 @dataclass(kw_only=True)
 class ForceConstantsMaker(RelaxedPropertyMaker):
-    """Second- and third-order constants fitted to the forces on thermal configurations."""
+    """Constants up to the fourth order, fitted to the forces on thermal configurations."""
 
     name: str = "force constants"
     sampling: dict[str, Any] = field(default_factory=dict)  # SamplingSettings
@@ -86,7 +82,7 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
 
     kind: ClassVar[str] = "force_constants"
     document: ClassVar[type[Document]] = ForceConstantsDocument
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     in_row: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -99,41 +95,51 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
     def sampling_settings(self) -> SamplingSettings:
         is_dft = self.engine is not None and self.engine.fidelity == "dft"
         limit = {"max_configurations": DFT_MAX_CONFIGURATIONS} if is_dft else {}
-        return coerced(SamplingSettings, limit | self.sampling, "sampling")
+        sampling = coerced(SamplingSettings, limit | self.sampling, "sampling")
+        # Temperatures that change no force must not change the key.
+        return dataclasses.replace(sampling, temperatures=tuple(sampling.sampled_temperatures()))
 
     def compute(self, context: Context) -> Result:
-        from thermaflow.physics.tdep.loop import sample_force_constants
+        from thermaflow.physics.tdep.loop import sample_force_constants, supercell_for
 
         atoms, sampling = relaxed_atoms(context), self.sampling_settings()
         require_few_atoms(len(atoms))
-        born = None
+        calculations, born = context.calculations, None
         if self.polar:
             given = self.born_charges
-            born = given.of(atoms) if given else context.calculations.born_charges(atoms)
-        seed = self._debye_temperature(context, atoms)
-        found = sample_force_constants(atoms, seed, sampling, context.calculations.evaluate, born)
-        fit, supercell = found.fit, found.force_set.supercell
-        return Result(
-            {
-                "sampling_temperature": 0.0 if sampling.displacement else sampling.temperature,
-                "supercell_atoms": len(supercell.numbers),
-                "configurations": len(found.force_set.forces),
-                "cutoffs": fit.cutoffs,
-                "fit_residual": fit.residual,
-                "softness": found.softness,
-                "error_target_met": found.error <= (sampling.error_target or np.inf),
-                "polar": born is not None,
-            },
-            {
-                "configuration_error": found.error,
-                "seed_debye_temperature": seed,
-                "supercell_matrix": np.rint(supercell.lattice @ np.linalg.inv(atoms.cell.array)),
-                "parameters": fit.parameters,
-                "configurations_evaluated": found.evaluated,
-                "configurations_rejected": found.rejected,
-            },
-            pack(fit.constants, found.force_set),
+            born = given.of(atoms) if given else calculations.born_charges(atoms)
+        seed = None if sampling.self_consistent else self._debye_temperature(context, atoms)
+        on_units = calculations.pinned_to(atoms).evaluate
+        if sampling.self_consistent and self.engine.fidelity == "dft":  # as the lattice expands
+            sites = supercell_for(as_cell(atoms), sampling)
+            calculations = calculations.for_supercell(sites.displaced(np.zeros(3)))
+        with context.resumable(calculations) as evaluate:
+            sampled = sample_force_constants(atoms, seed, sampling, evaluate, born, on_units)
+        fit, forces = sampled.fits[0], sampled.force_sets
+        only = forces[0].temperature if len(forces) == 1 else None
+        values = ForceConstantsFit(
+            sampling_temperature=0 if sampling.displacement else only,
+            supercell_atoms=len(forces[0].supercell.numbers),
+            configurations=sum(len(each.forces) for each in forces),
+            cutoffs=list(fit.cutoffs),
+            fit_residual=fit.residual,
+            softness=sampled.softness,
+            error_target_met=max(sampled.errors) <= (sampling.error_target or np.inf),
+            polar=born is not None,
         )
+        matrix = forces[0].supercell.lattice @ np.linalg.inv(forces[0].cell.lattice)
+        details = {
+            "states": [sampled.state(each) for each in sampling.temperatures],
+            "sampled_temperatures": sampled.crystal.temperatures,
+            "is_stable_at_rest": sampled.is_stable_at_rest,
+            "highest_frequency": sampled.highest_frequency,
+            "seed_debye_temperature": seed,
+            "supercell_matrix": np.rint(matrix),
+            "parameters": fit.parameters,
+            "configurations_evaluated": sampled.evaluated,
+            "configurations_rejected": sampled.rejected,
+        }
+        return Result(values, details, pack(sampled.crystal, forces))
 
     def _debye_temperature(self, context: Context, atoms: Atoms) -> float | None:
         """From the Voigt moduli. A crystal that only temperature holds up may have none."""
@@ -143,55 +149,3 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
         if np.linalg.eigvalsh(tensor)[0] <= 0:
             return None
         return debye_temperature(atoms, Moduli.voigt(tensor))
-
-
-def pack(constants: ForceConstants, force_set: ForceSet) -> dict[str, Any]:
-    """A blob that is a small fraction of the size of nested lists: an .npz file in base64."""
-    parts: dict[str, Any] = {
-        "cell": constants.cell,
-        **constants.orders,
-        "born": constants.born,
-        "supercell": force_set.supercell,
-    }
-    arrays: dict[str, Any] = {
-        f"{name}.{key}": value
-        for name, part in parts.items()
-        if part is not None
-        for key, value in dataclasses.asdict(part).items()
-        if value is not None
-    }
-    file = io.BytesIO()
-    np.savez_compressed(
-        file, displacements=force_set.displacements, forces=force_set.forces, **arrays
-    )
-    return {"npz": base64.b64encode(file.getvalue()).decode(), "temperature": force_set.temperature}
-
-
-def unpack(blob: dict[str, Any]) -> Loaded:
-    arrays = np.load(io.BytesIO(base64.b64decode(blob["npz"])))
-
-    def part(name: str) -> dict[str, Any]:
-        return {k.split(".")[1]: arrays[k][()] for k in arrays.files if k.startswith(f"{name}.")}
-
-    cell, supercell, born = Cell(**part("cell")), Cell(**part("supercell")), part("born")
-    constants = ForceConstants(
-        cell,
-        Tensors(**part("pairs")),
-        Tensors(**part("triplets")),
-        BornCharges(**born) if born else None,
-        Tensors(**quartets) if (quartets := part("quartets")) else None,
-    )
-    forces = ForceSet(
-        cell, supercell, arrays["displacements"], arrays["forces"], blob["temperature"]
-    )
-    return Loaded(constants, supercell, forces)
-
-
-def stored_force_constants(store: ResultStore, row: dict[str, Any]) -> Loaded:
-    """The constants and the forces behind a row's conductivity."""
-    entry = row["properties"]["conductivity"]
-    record = store.get("records", entry["key"]) if entry["key"] else None
-    blob = record and store.get_blob(record["inputs"]["force_constants"])
-    if blob is None:
-        raise InputError(f"{row['name']} has no force constants: {entry['reason']}")
-    return unpack(blob)

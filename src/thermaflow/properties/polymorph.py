@@ -1,5 +1,6 @@
 """The two steps that choose a formula's crystal: a cheap screening, then a tight relaxation."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -13,6 +14,7 @@ from thermaflow.material import Material, digest, structure_digest, to_atoms, to
 from thermaflow.physics.symmetry import standard_primitive
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.steps import Step
+from thermaflow.records import Evaluation
 from thermaflow.structures import library, servers
 from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
 from thermaflow.structures.screening import Screened, screen
@@ -45,17 +47,21 @@ class ScreeningMaker(PropertyMaker):
         made_up: dict[str, Atoms] = {}
         if self.prototypes and shipped:
             known = {each.name: to_atoms(each.structure) for each in shipped} | known
-        elif self.prototypes:
+        if self.prototypes and (self.convergence.pressure or not shipped):
             made_up = library.decorated(self.counts)
         if not (known or made_up):
             raise CalculationError(f"no candidate structure: {self._where_looked()}")
+
+        def evaluate(cells: Sequence[Atoms]) -> list[Evaluation]:
+            return list(map(self.convergence.loaded, self.engine.evaluate(cells)))
+
         finalists, energies = screen(
-            known | made_up, self.engine.evaluate, self.convergence.symmetry_tolerance, known
+            known | made_up, evaluate, self.convergence.symmetry_tolerance, known
         )
         details = {"candidates": [{"name": k, "energy_per_atom": v} for k, v in energies.items()]}
         if not finalists:
             raise CalculationError(f"all {len(energies)} candidate structures fell apart", details)
-        if not known:
+        if not (known or self.convergence.pressure):  # the rivals are known only without it
             excess = excess_over_known_phases(
                 self.counts, finalists[0].energy, self.engine.evaluate
             )
@@ -131,7 +137,11 @@ class PolymorphMaker(PropertyMaker):
         for name, cell in cells.items() if len(cells) > 1 else ():
             with suppress(CalculationError):
                 [found] = context.calculations.relax([cell], "cell", self.convergence)
-                relaxed.append(Screened(name, found.atoms, found.energy / len(found.atoms)))
+                relaxed.append(
+                    Screened(
+                        name, found.atoms, self.convergence.loaded(found).energy / len(found.atoms)
+                    )
+                )
         # A lone finalist is left to the relaxation step, which also reports if none converges.
         name, cell = next(iter(cells.items()))
         if relaxed:

@@ -12,6 +12,8 @@ PROPERTIES = {
     "clamped_modulus": "thermaflow.properties.clamped_modulus:ClampedModulusMaker",
     "cohesive_energy": "thermaflow.properties.cohesive_energy:CohesiveEnergyMaker",
     "elasticity": "thermaflow.properties.elasticity:ElasticityMaker",
+    "phonons": "thermaflow.properties.phonons:PhononsMaker",
+    "thermal_expansion": "thermaflow.properties.thermal_expansion:ThermalExpansionMaker",
     "conductivity": "thermaflow.properties.conductivity:ConductivityMaker",
 }
 

@@ -31,6 +31,8 @@ class Relaxation(Values):
     nearest_neighbor_distance: float = quantity("Å", "Periodic images included", "r_NN (Å)")
     energy_per_atom: float = quantity("eV", "From the engine's own zero")
     density: float = quantity("g/cm³", "Of the relaxed cell")
+    pressure: float = quantity("GPa", "Under which it was relaxed")
+    enthalpy_per_atom: float = quantity("eV", "The energy plus PV")
     structure: Crystal | None = Field(None, exclude=True, description="The document's own")
 
 
@@ -49,7 +51,7 @@ class RelaxationMaker(PropertyMaker):
     name: str = "relaxation"
 
     kind: ClassVar[str] = "relaxation"
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     document: ClassVar[type[Document]] = RelaxationDocument
     takes_prev_dir: ClassVar[bool] = True
 
@@ -85,6 +87,8 @@ class RelaxationMaker(PropertyMaker):
             nearest_neighbor_distance=nearest_neighbor_distance(tidy),
             energy_per_atom=found.energy / len(found.atoms),
             density=density(tidy) / 1000,
+            pressure=self.convergence.pressure,
+            enthalpy_per_atom=self.convergence.loaded(found).energy / len(found.atoms),
             **anchoring_fields(context),
         )
         details = {"stress": found.stress, "largest_force": abs(found.forces).max()}

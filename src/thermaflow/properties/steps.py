@@ -47,6 +47,7 @@ class StepMaker(Maker):
     columns: ClassVar[dict[str, str]] = {}
     revision: ClassVar[int] = 1  # raise it when the same settings would give another result
     in_row: ClassVar[bool] = True  # False for a step that only other steps read
+    shared_settings: ClassVar[tuple[str, ...]] = ()  # one value of each serves a whole campaign
     is_resolved: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -67,6 +68,10 @@ class StepMaker(Maker):
     def upstream(self, material: Material) -> dict[str, Step]:
         """The steps whose documents `compute` needs."""
         return {}
+
+    def beside(self, makers: Mapping[str, Any]) -> Self:
+        """The Maker as it runs beside a campaign's others, by kind, whose work it may share."""
+        return self
 
     def settings(self) -> dict[str, Any]:
         """All that decides the result, apart from the engine and the upstream steps."""

@@ -157,11 +157,17 @@ def _row(slots: dict[str, Entry]) -> Row:
     # A fixed order makes the row the same whichever job finished first.
     ordered = sorted(slots.values(), key=lambda e: (e["property"] != "relaxation", e["property"]))
     shown = [entry for entry in ordered if entry["basis"].items() <= keys.items()]
+    # Series share one list of temperatures, which is that of the latest request.
+    timed = (e for e in shown if e["values"].get("temperatures"))
+    latest = max(timed, key=lambda entry: entry["requested_at"], default=None)
+    wanted = latest and latest["values"]["temperatures"]
+    shown = [e for e in shown if (e["values"].get("temperatures") or wanted) == wanted]
     row: Row = {"name": None, "status": "ok", "reason": None}
     for entry in sorted(ordered, key=lambda entry: entry["requested_at"]):
         row.update(entry["header"])
     for entry in shown:
         row.update(entry["values"])
+    row.update({"temperatures": wanted} if wanted else {})
     row["properties"] = {entry["property"]: entry["provenance"] for entry in shown}
     properties = computed(row)
     for status in STATES:

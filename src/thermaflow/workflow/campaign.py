@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -166,8 +167,24 @@ def _makers(properties: list[Any], settings: Any, engine: Engine) -> tuple[Prope
             if (kind := getattr(each.default_factory, "kind", None))
         }
         given = None if name == "relaxation" else settings.get(name)
+        if shared := {key: _shared(key, settings) for key in cls.shared_settings}:
+            common = {key: value for key, value in shared.items() if value is not None}
+            given = {**common, **(given or {})} if isinstance(given, Mapping | None) else given
         fixed = {"name": name, "engine": engine, "convergence": convergence, **upstream}
         return from_mapping(cls, given, name, **fixed)
 
     makers = {name: maker(name) for name in dict.fromkeys(["relaxation", *names, *settings])}
-    return tuple(makers[name] for name in dict.fromkeys(["relaxation", *names]))
+    asked = {name: makers[name] for name in dict.fromkeys(["relaxation", *names])}
+    return tuple(each.beside(asked) for each in asked.values())
+
+
+def _shared(key: str, settings: Mapping[str, Any]) -> Any:
+    """A row has one field of that name, so what is given for one property holds for the others."""
+    given = {
+        name: each[key]
+        for name, each in settings.items()
+        if isinstance(each, Mapping) and key in each and key in maker_class(name).shared_settings
+    }
+    if any(_as_list(one) != _as_list(other) for one, other in pairwise(given.values())):
+        raise InputError(f"{' and '.join(given)} have different {key}; give them once, for all")
+    return next(iter(given.values()), None)

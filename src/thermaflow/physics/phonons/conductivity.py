@@ -71,6 +71,14 @@ class Conductivity:
         """1/τ in 1/ps by the kind of scattering, each (stars of the mesh, bands, temperatures)."""
         return self._solution.rates
 
+    @property
+    def overdamped(self) -> np.ndarray:
+        """The share of the modes whose lifetime is under 1/ω."""
+        modes = self._solution.modes
+        is_short = 2 * np.pi * modes.frequencies[..., None] * self._solution.lifetimes < 1
+        weights = modes.alive * modes.mesh.weights[:, None]
+        return np.tensordot(weights, is_short, 2) / weights.sum()
+
     def report(self) -> dict[str, Any]:
         """Curves as plain lists, computed now. docs/solver.md lists the keys and units."""
         return {
@@ -86,11 +94,12 @@ def solve_conductivity(
     *,
     estimate_mesh_error: bool = True,
     like: Conductivity | None = None,
+    density: float = 1.0,
 ) -> Conductivity:
     """Solve the phonon Boltzmann equation.
 
     A mesh in the settings gives the result on that mesh. Without one, the result is extrapolated
-    from the default mesh to an endless one.
+    from the default mesh, whose number of points `density` scales, to an endless one.
 
     `like` is an earlier result for the same cell and settings. Its sample of triplets is used
     again, so that the two results differ only through their force constants.
@@ -109,7 +118,7 @@ def solve_conductivity(
     cell, extrapolate = constants.cell, settings.mesh is None
     meshed = cell if extrapolate and len(given.numbers) > len(cell.numbers) else given
     require_few_atoms(len(cell.numbers))
-    divisions = np.broadcast_to(settings.mesh or default_mesh(meshed), 3)
+    divisions = np.broadcast_to(settings.mesh or default_mesh(meshed, density), 3)
     masses, variances = masses_and_variances(cell, settings.isotopes)
     matrix = DynamicalMatrix(cell, constants.pairs, constants.born, masses)
     operations = crystal.operations_of(matrix)

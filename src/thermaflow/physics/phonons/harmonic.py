@@ -86,14 +86,24 @@ def frequencies(
 def require_stable(cell: Cell, pairs: Tensors, born: BornCharges | None = None) -> None:
     """Raise `UnstableError`, with the q-point and the frequency, if a mode is imaginary."""
     matrix = DynamicalMatrix(cell, pairs, born)
-    # Twelve divisions include the halves, thirds and quarters where soft modes usually lie.
-    divisions = 12 if matrix.bands <= 30 else 6
-    points = np.indices((divisions // 2 + 1, divisions, divisions)).reshape(3, -1).T / divisions
-    wavevectors = points @ reduced_basis(reciprocal_basis(cell.lattice))
+    wavevectors = _special_mesh(matrix)
     found = matrix.frequencies(wavevectors)
     at_rest = np.linalg.eigh(matrix.matrices(wavevectors[:1])[0, 0]).eigenvectors
     found[0, matrix.translations(at_rest)] = 0
     require_real(found, wavevectors, cell.lattice)
+
+
+def highest_frequency(cell: Cell, pairs: Tensors, born: BornCharges | None = None) -> float:
+    """THz. The mesh is moved a little off Γ, where a polar crystal's LO mode lies."""
+    matrix = DynamicalMatrix(cell, pairs, born)
+    return float(matrix.frequencies(_special_mesh(matrix) + 1e-5).max())
+
+
+def _special_mesh(matrix: DynamicalMatrix) -> np.ndarray:
+    """Twelve divisions include the halves, thirds and quarters where extreme modes usually lie."""
+    divisions = 12 if matrix.bands <= 30 else 6
+    points = np.indices((divisions // 2 + 1, divisions, divisions)).reshape(3, -1).T / divisions
+    return points @ reduced_basis(reciprocal_basis(matrix.cell.lattice))
 
 
 def require_real(found: np.ndarray, wavevectors: np.ndarray, lattice: np.ndarray) -> None:

@@ -1,7 +1,8 @@
 """The least-squares fit of force constants to forces, under symmetry and sum rules."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -10,15 +11,17 @@ from threadpoolctl import threadpool_limits
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.dipole import dipole_supercell_constants
-from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants
+from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
-from thermaflow.physics.tdep.supercell import Supercell
+from thermaflow.physics.tdep.dense import fold
+from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
 # NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's on small matrices.
 on_one_blas_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 MAX_GROUPS = 10
+_NEAR = 0.75  # of the triplets' cutoff, which takes in about as many neighbours as quartets do
 _THREADED_PARAMETERS = 1500  # from here on the matrices are not small
 _CHUNK_VALUES = 4_000_000  # of the design matrix, held at one time
 
@@ -43,6 +46,11 @@ class Fit:
     def residual(self) -> float:
         return float(np.sqrt(np.mean(self.residuals**2)))
 
+    def on(self, cell: Cell) -> "Fit":
+        """The same constants, for the cell that the displacements were really measured from."""
+        first, *others = (replace(each, cell=cell) for each in (self.constants, *self.replicates))
+        return replace(self, constants=first, replicates=others)
+
 
 class ForceModel:
     """F = F₀ − Φu − ½Ψuu − ⅙Xuuu on one supercell. Build it once and fit it many times.
@@ -58,16 +66,30 @@ class ForceModel:
         group: Symmetry,
         born: BornCharges | None = None,
         relaxed: bool = True,
+        drifts: Sequence[tuple[Basis, int]] = (),
     ) -> None:
         """`orders` are the second, the third and maybe the fourth.
 
         `relaxed` adds the rotational rules, unless the dipole part has its share in them.
+        Each of the `drifts` adds constants that go as a power of the heat; see `fit_along`.
         """
         self.supercell, self.orders, self.born = supercell, orders, born
         self.cutoffs = tuple(basis.cutoff for basis in orders)
         self._group, self._relaxed = group, relaxed and born is None
         # F₀ keeps a force on the ideal sites from leaking into the third order.
-        self._bases = [Basis(supercell, group, 1, 0), *orders]
+        self._bases = [
+            Basis(supercell, group, 1, 0),
+            *orders[:2],
+            *(b for b, _ in drifts),
+            *orders[2:],
+        ]
+        self._powers = [0, 0, 0, *(power for _, power in drifts), 0][: len(self._bases)]
+        # Where each drift's clusters lie among those of its order.
+        self._within = {
+            index: [places[key] for key in basis.clusters.keys().tolist()]
+            for index, (basis, _) in enumerate(drifts, 3)
+            if basis.order > 1 and (places := orders[basis.order - 2].clusters.indices())
+        }
         self._edges = np.cumsum([0, *(basis.size for basis in self._bases)])
         self._rules = [basis.constraints(self._relaxed) for basis in self._bases]
         self.parameters = int(self._edges[-1]) - sum(map(len, self._rules))
@@ -87,6 +109,29 @@ class ForceModel:
         orders = [self.orders[0], Basis(self.supercell, self._group, 3, 0)]
         return ForceModel(self.supercell, orders, self._group, self.born, self._relaxed)
 
+    def drifting(self, degree: int) -> "ForceModel":
+        """The same model, whose near constants follow the heat: the pairs' to this degree.
+
+        The far ones, which are many and small, are shared, so a temperature more costs few forces.
+        """
+        if not degree:
+            return self
+        third, group = self.orders[1], self._group
+        cutoff = self.orders[-1].cutoff if len(self.orders) > 2 else _NEAR * third.cutoff
+        sizes = [(1, 0), (2, min(self.cutoffs[:2])), (3, min(cutoff, third.cutoff))]
+        own, pairs, triplets = (
+            Basis(self.supercell, group, n, r + SITE_TOLERANCE / 2) for n, r in sizes
+        )
+        drifts = [(basis, power) for basis in (own, pairs) for power in range(1, degree + 1)]
+        drifts.append((triplets, 1))
+        return ForceModel(self.supercell, self.orders, group, self.born, self._relaxed, drifts)
+
+    def dense(self, pairs: Tensors) -> np.ndarray:
+        """Over the supercell's atoms, with the dipole part: (3 × atoms, 3 × atoms)."""
+        blocks = fold(self.supercell, pairs, np.arange(len(self.supercell.atoms)))
+        matrix = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
+        return matrix if self.dipoles is None else matrix + self.dipoles
+
     def stressed(self) -> "ForceModel":
         """The same model without the rules that only a relaxed crystal obeys."""
         if not self._relaxed:
@@ -100,12 +145,19 @@ class ForceModel:
 
     def fit(self, displacements: np.ndarray, forces: np.ndarray) -> Fit:
         """Fit to displacements (Å) and forces (eV/Å), each (configurations, atoms, 3)."""
-        if self.parameters < _THREADED_PARAMETERS:
-            return self._fit(displacements, forces)
-        with threadpool_limits(numba.get_num_threads(), user_api="blas"):
-            return self._fit(displacements, forces)
+        return self.fit_along(displacements, forces, np.zeros(len(forces)), np.zeros(1))[0]
 
-    def _fit(self, displacements: np.ndarray, forces: np.ndarray) -> Fit:
+    def fit_along(
+        self, displacements: np.ndarray, forces: np.ndarray, heats: np.ndarray, wanted: np.ndarray
+    ) -> list[Fit]:
+        """One fit to configurations of several `heats`, and its constants at each `wanted` one."""
+        threads = numba.get_num_threads() if self.parameters >= _THREADED_PARAMETERS else None
+        with threadpool_limits(threads, user_api="blas") if threads else nullcontext():
+            return self._fit(displacements, forces, heats, wanted)
+
+    def _fit(
+        self, displacements: np.ndarray, forces: np.ndarray, heats: np.ndarray, wanted: np.ndarray
+    ) -> list[Fit]:
         scale = np.mean(forces**2) * forces[0].size
         if self.dipoles is not None:
             flat = displacements.reshape(len(forces), -1)
@@ -114,14 +166,16 @@ class ForceModel:
         gram, moments = np.zeros((size, size), order="F"), np.zeros(size)
         for felt, homes in self._homes.items():
             part = np.zeros((len(felt), len(felt)), order="F")
-            for _, design, target in self._equations(homes, len(felt), displacements, forces):
+            for _, design, target in self._equations(
+                homes, len(felt), displacements, forces, heats
+            ):
                 part = linalg.blas.dsyrk(1, design.T, 1, part, trans=1, overwrite_c=True)
                 moments[[*felt]] += design @ target
             gram.T[np.ix_(felt, felt)] += part.T
         solvers = []  # with a fourth order, one that leaves it out comes first
-        if len(self._bases) > 3:
-            lower = gram[: self._edges[3], : self._edges[3]].copy(order="F")
-            solvers.append(_ConstrainedSolver(lower, self._rules[:3]))
+        if len(self.orders) > 2:
+            lower = gram[: self._edges[-2], : self._edges[-2]].copy(order="F")
+            solvers.append(_ConstrainedSolver(lower, self._rules[:-1]))
         solvers.append(_ConstrainedSolver(gram, self._rules))
         best = np.array([solver.solve(moments) for solver in solvers])
 
@@ -132,7 +186,9 @@ class ForceModel:
         membership = np.eye(groups)[samples * groups // count]
         squares, pulls = np.zeros(len(forces)), np.zeros((len(solvers), size, groups))
         for felt, homes in self._homes.items():
-            for owners, design, target in self._equations(homes, len(felt), displacements, forces):
+            for owners, design, target in self._equations(
+                homes, len(felt), displacements, forces, heats
+            ):
                 misfits = target - best[:, [*felt]] @ design
                 squares += np.bincount(owners, misfits[-1] ** 2, len(forces))
                 pulls[:, [*felt]] += design @ (misfits[..., None] * membership[owners])
@@ -140,16 +196,24 @@ class ForceModel:
         spare = (1 - 1 / groups) * (1 - self.parameters / (count * forces[0].size))
         moves = np.stack([s.solve(pull).T for s, pull in zip(solvers, pulls, strict=True)], axis=1)
         steps = moves / np.sqrt(spare) if spare > 0 else []
-        return Fit(
-            constants=self._constants(best),
-            cutoffs=self.cutoffs,
-            parameters=self.parameters,
-            residuals=np.sqrt(squares / scale),
-            replicates=[self._constants(best + step) for step in steps],
-        )
+        return [
+            Fit(
+                constants=self._constants(best, heat),
+                cutoffs=self.cutoffs,
+                parameters=self.parameters,
+                residuals=np.sqrt(squares / scale),
+                replicates=[self._constants(best + step, heat) for step in steps],
+            )
+            for heat in wanted
+        ]
 
     def _equations(
-        self, homes: list[int], parameters: int, displacements: np.ndarray, forces: np.ndarray
+        self,
+        homes: list[int],
+        parameters: int,
+        displacements: np.ndarray,
+        forces: np.ndarray,
+        heats: np.ndarray,
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Chunks of equations: their configurations, design (parameters, equations) and forces."""
         supercell = self.supercell
@@ -157,17 +221,31 @@ class ForceModel:
         for start in range(0, len(forces), step):
             chosen = np.arange(start, min(start + step, len(forces)))
             moves = np.ascontiguousarray(displacements[chosen].transpose(1, 2, 0))
+            weights = np.tile(heats[chosen], 3 * supercell.size)
             for home in homes:
-                design = np.vstack([row for b in self._bases for row in b.design(home, moves)])
+                design = np.vstack(
+                    [
+                        rows * weights**power if power else rows
+                        for basis, power in zip(self._bases, self._powers, strict=True)
+                        for rows in basis.design(home, moves)
+                    ]
+                )
                 copies = supercell.index(np.array(home), supercell.cell_shifts)
                 target = forces[chosen][:, copies].T.ravel()
                 yield np.tile(chosen, 3 * supercell.size), design, target
 
-    def _constants(self, parameters: np.ndarray) -> ForceConstants:
+    def _constants(self, parameters: np.ndarray, heat: float) -> ForceConstants:
         """From those of each solver, (solvers, parameters)."""
         first, last = (np.split(parameters[k], self._edges[1:-1]) for k in (0, -1))
-        pairs, triplets, *quartets = map(Basis.tensors, self.orders, [first[1], *last[2:]])
-        return ForceConstants(self.supercell.unit, pairs, triplets, self.born, *quartets)
+        orders: dict[int, Tensors] = {}
+        for index, (basis, power) in enumerate(zip(self._bases, self._powers, strict=True)):
+            if basis.order > 1:
+                part = basis.tensors((first if basis.order == 2 else last)[index] * heat**power)
+                if power:
+                    orders[basis.order].blocks[self._within[index]] += part.blocks
+                else:
+                    orders[basis.order] = part
+        return ForceConstants(self.supercell.unit, orders[2], orders[3], self.born, orders.get(4))
 
 
 def sample_labels(displacements: np.ndarray) -> np.ndarray:

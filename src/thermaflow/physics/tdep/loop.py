@@ -1,59 +1,69 @@
 """From a crystal to its temperature-dependent force constants: draw, evaluate, fit, repeat."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import CalculationError, UnconvergedError, UnstableError
-from thermaflow.physics.cell import as_cell
+from thermaflow.physics.cell import Cell, as_cell
 from thermaflow.physics.phonons.conductivity import SolverSettings
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell, Tensors
-from thermaflow.physics.phonons.harmonic import require_stable
+from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Tensors
+from thermaflow.physics.phonons.harmonic import highest_frequency, require_stable
+from thermaflow.physics.tdep.batches import Batches, OutOfConfigurationsError, Sample, stacked
 from thermaflow.physics.tdep.cutoffs import build_model
-from thermaflow.physics.tdep.dense import fold
 from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
+from thermaflow.physics.tdep.station import EQUATIONS_PER_PARAMETER, Rest, Station
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
-from thermaflow.records import Evaluation
+from thermaflow.physics.thermal.crystal import Expansion, ThermalCrystal, cubic_step, heat
+from thermaflow.physics.thermal.lattice import Lattice
+from thermaflow.records import Evaluate
 
-Evaluate = Callable[[list[Atoms]], list[Evaluation]]
-
-# The samples are self-consistent once their mean squares are this near to those of their fit.
-CONSISTENCY = 0.06
-MAX_ROUNDS = 12
 SHORTENING = 0.8
 # At max_configurations, an error within this many targets is reported with the result.
 NEAR_MISS = 3
-EQUATIONS_PER_PARAMETER = 3
-# Forces this many times the median of their batch come from a hole in the potential.
-OUTLIER_FORCES = 4.0
+REST_DISPLACEMENT = 0.02  # Å
+# One station serves heats within the first factor of each other, and two within the second.
+NARROW, WIDE = 1.12, 2.6
 
 
 @dataclass(frozen=True)
 class SampledConstants:
-    """The outcome of the loop."""
+    """The outcome of the loop. Its lists have an item for each station, from the coolest."""
 
-    fit: Fit
-    force_set: ForceSet  # the configurations that were fitted
-    error: float  # the 95% half-width that they leave in κ, as a fraction of it
+    crystal: ThermalCrystal
+    fits: list[Fit]
+    force_sets: list[ForceSet]  # the configurations that were fitted
+    errors: list[float]  # the 95% half-width that they leave in κ, as a fraction of it
+    anharmonicity: list[float]  # the share of the forces that the pairs leave unexplained
+    displacements: list[float]  # root mean square, as a fraction of the bonds (Lindemann's ratio)
+    problems: dict[float, CalculationError]  # of each temperature that has no constants
+    is_stable_at_rest: bool
+    highest_frequency: float  # THz, of the lattice at rest if that was sampled
     evaluated: int  # all configurations, the discarded ones too
     rejected: int  # those whose forces were unphysical
     softness: float  # the supercell's mean stiffness times its mean compliance; 1 if all are equal
 
-
-@dataclass(frozen=True)
-class _Sample:
-    """One configuration, or one ± pair."""
-
-    displacements: np.ndarray  # (1 or 2, atoms, 3)
-    forces: np.ndarray
-    spread: np.ndarray  # of the ensemble that it was drawn from
+    def state(self, temperature: float) -> dict[str, Any]:
+        """What is known of one temperature: why it failed, or how far to trust it."""
+        stations, problem = self.crystal.temperatures, self.problems.get(temperature)
+        nearest = float(np.clip(temperature, stations[0], stations[-1]))
+        # Away from the stations, mean squares grow as the heat does.
+        growth = heat(self.crystal.spectrum, temperature) / heat(self.crystal.spectrum, nearest)
+        squares = np.interp(temperature, stations, np.square(self.displacements))
+        return {
+            "temperature": temperature,
+            "reason": problem and str(problem),
+            "error": np.interp(temperature, stations, self.errors),
+            "anharmonicity": np.interp(temperature, stations, self.anharmonicity),
+            "lindemann_ratio": np.sqrt(growth * squares),
+        }
 
 
 @on_one_blas_thread
@@ -63,17 +73,25 @@ def sample_force_constants(
     settings: SamplingSettings,
     evaluate: Evaluate,
     born: BornCharges | None = None,
+    evaluate_units: Evaluate | None = None,
 ) -> SampledConstants:
     """Fit the constants of a relaxed crystal, calling `evaluate` on a few batches of supercells.
 
-    The cells that are asked for depend only on the arguments and on the earlier answers.
+    `debye_temperature` sizes the samples if they are not self-consistent. `evaluate_units`, by
+    default the same function, gets strained primitive cells. The cells that are asked for depend
+    only on the arguments and on the earlier answers.
     """
-    unit = as_cell(primitive)
-    model = build_model(_supercell(unit, settings), settings.cutoffs, born, settings.fourth_order)
-    return _Loop(model, settings, evaluate).run(debye_temperature)
+    supercell = supercell_for(as_cell(primitive), settings)
+    model = build_model(supercell, settings.cutoffs, born, settings.fourth_order)
+    loop = _Loop(model, settings, evaluate)
+    if settings.self_consistent:
+        loop.settle(evaluate_units or evaluate)
+    else:
+        loop.fix(debye_temperature)
+    return loop.run()
 
 
-def _supercell(unit: Cell, settings: SamplingSettings) -> Supercell:
+def supercell_for(unit: Cell, settings: SamplingSettings) -> Supercell:
     given = np.array(settings.supercell)
     if given.ndim == 0:
         return choose_supercell(unit, int(given))
@@ -82,170 +100,253 @@ def _supercell(unit: Cell, settings: SamplingSettings) -> Supercell:
 
 class _Loop:
     def __init__(self, model: ForceModel, settings: SamplingSettings, evaluate: Evaluate) -> None:
-        self.model, self.settings, self.evaluate = model, settings, evaluate
-        self.harmonic = model.harmonic()
-        self.sampler = Sampler(model.supercell, settings.temperature)
-        self.signs = np.array([1, -1] if settings.mirror_pairs else [1])
-        self.evaluated = self.rejected = 0
+        self.model, self.settings = model, settings
+        self.harmonic, self.batches = model.harmonic(), Batches(model, settings, evaluate)
+        self.temperatures = settings.sampled_temperatures()
+        self.sampler = Sampler(model.supercell, self.temperatures[0])
+        self.stations: list[Station] = []
+        self.problems: dict[float, CalculationError] = {}
+        self.rest: Rest | None = None
+        self.rest_pairs: Tensors | None = None
+        self.spectrum = np.ones(1)
+        self.may_shorten = settings.cutoffs is None
 
-    def run(self, debye_temperature: float | None) -> SampledConstants:
-        settings = self.settings
-        wanted = max(
-            math.ceil(settings.configurations / len(self.signs)),
-            self.model.samples_needed(EQUATIONS_PER_PARAMETER),
-        )
-        springs = self.sampler.debye_springs(debye_temperature)
-        samples: list[_Sample] = []
-        amplitudes = self.sampler.amplitudes(springs)
-        if settings.displacement is not None:
-            amplitudes *= (
-                settings.displacement * len(amplitudes) ** 0.5 / np.linalg.norm(amplitudes)
-            )
-        if settings.self_consistent:
-            samples, amplitudes = self._settle(amplitudes)
-        # Far below room temperature κ rests on long waves, which a coarse mesh lacks.
-        judged = SolverSettings(temperatures=(max(settings.temperature, 300.0),))
-        doubled = False
-        may_shorten = settings.cutoffs is None and debye_temperature is not None
-        while True:
-            samples, amplitudes = self._grow(samples, amplitudes, wanted)
-            fit = self.model.fit(*_stack(samples))
-            try:
-                require_stable(fit.constants.cell, fit.constants.pairs, fit.constants.born)
-                error = float(configuration_error(fit, judged)[0])
-            except UnstableError:
-                if not doubled and settings.error_target and self._room() >= len(samples):
-                    doubled, wanted = True, 2 * len(samples)  # noise can tip a soft mode over
-                elif may_shorten and self.sampler.is_stable(self._dense(fit.constants.pairs)):
-                    # Neither a strain nor a wave that fits the supercell is unstable, so the
-                    # fault lies in how the farthest pairs interpolate between those.
-                    may_shorten = False
-                    self._shorten_pairs()
-                else:
-                    raise
+    def fix(self, debye_temperature: float | None) -> None:
+        """One station, whose samples come from central springs."""
+        station = Station(self.sampler, self.harmonic, self.batches, None)
+        station.amplitudes = self.sampler.amplitudes(self.sampler.debye_springs(debye_temperature))
+        if self.settings.displacement is not None:
+            station.amplitudes = _sized(station.amplitudes, self.settings.displacement)
+        self.stations = [station]
+        self.may_shorten &= debye_temperature is not None
+
+    def settle(self, evaluate_units: Evaluate) -> None:
+        """Find the coolest and the hottest temperature that has an ensemble, and one between."""
+        constants = self._at_rest(evaluate_units)
+        heats = {each: heat(self.spectrum, each) for each in self.temperatures}
+        waiting = list(self.temperatures)
+        if self.settings.stations == 1 or heats[waiting[-1]] < NARROW * heats[waiting[0]]:
+            waiting = waiting[(len(waiting) - 1) // 2 :: -1]  # from the middle down
+        while waiting and not self._try(waiting.pop(0), constants):
+            pass
+        if not self.stations:
+            raise next(iter(self.problems.values()))
+        coolest = self.stations[0]
+        waiting = [each for each in waiting if each > coolest.temperature]
+        trial = waiting[-1] if waiting else None
+        while trial is not None:  # by bisection
+            if self._try(trial, constants):
+                waiting = [each for each in waiting if each > trial]
             else:
-                if settings.error_target is None or error <= settings.error_target:
-                    break
-                if self._room() < 1 and error <= NEAR_MISS * settings.error_target:
-                    break
-                wanted = len(samples) + self._more(len(samples), error, settings.error_target)
-        supercell = self.model.supercell
-        force_set = ForceSet(supercell.unit, supercell.cell, *_stack(samples), settings.temperature)
-        stiffness = np.sort(np.abs(np.linalg.eigvalsh(self._dense(fit.constants.pairs))))[3:]
-        softness = float(stiffness.mean() * np.mean(1 / stiffness))
-        return SampledConstants(fit, force_set, error, self.evaluated, self.rejected, softness)
+                self.problems |= {each: self.problems[trial] for each in waiting if each > trial}
+                waiting = [each for each in waiting if each < trial]
+            trial = waiting[len(waiting) // 2] if waiting else None
+        hottest = self.stations[-1]
+        low, high = heats[coolest.temperature], heats[hottest.temperature]
+        if high > WIDE * low and len(self.stations) < self.settings.stations:
+            between = np.linspace(coolest.temperature, hottest.temperature, 41)
+            middle = min(between, key=lambda t: abs(heat(self.spectrum, t) - (low + high) / 2))
+            self._try(round(middle), constants)
+        ends = [coolest, hottest][: 1 + (high > NARROW * low)]
+        inner = [each for each in self.stations[1:-1] if high > WIDE * low]
+        self.stations = [
+            ends[0],
+            *inner[len(inner) // 2 :][: self.settings.stations > 2],
+            *ends[1:],
+        ]
 
-    def _settle(self, amplitudes: np.ndarray) -> tuple[list[_Sample], np.ndarray]:
-        """Iterate the second order until it reproduces the ensemble that it was fitted to."""
-        sampler = self.sampler
-        fewest = self.harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
-        # Only the size of the Debye model's samples is right, so they are not kept.
-        constants = self._dense(self._fit_pairs(self._batch(amplitudes, fewest)))
-        samples: list[_Sample] = []
-        for round_ in range(MAX_ROUNDS):
-            samples += self._batch(sampler.amplitudes(constants), max(fewest, 2) + round_ // 2)
-            pairs = self._fit_pairs(samples)
-            fitted = self._dense(pairs)
-            amplitudes = sampler.amplitudes(fitted)
-            target = sampler.spread(amplitudes)
-            if _mismatch(samples, target) < CONSISTENCY:
-                sampler.require_solid(amplitudes)
-                return samples, amplitudes
-            samples = [s for s in samples if _mismatch([s], target) < 3 * CONSISTENCY]
-            # Wide samples stiffen the fit, which then draws narrow ones; halfway damps that.
-            constants = (constants + fitted) / 2
-        require_stable(self.model.supercell.unit, pairs, self.model.born)
-        sampler.require_solid(amplitudes)
-        raise UnconvergedError(f"the sampling is not self-consistent after {MAX_ROUNDS} rounds")
+    def run(self) -> SampledConstants:
+        settings, batches = self.settings, self.batches
+        model = self.model.drifting(len(self.stations) - 1)
+        wanted = max(
+            math.ceil(settings.configurations / len(batches.signs)),
+            model.samples_needed(EQUATIONS_PER_PARAMETER),
+        )
+        doubled = False
+        while True:
+            for station in self.stations:
+                station.grow(math.ceil(wanted / len(self.stations)), settings.self_consistent)
+            count = sum(len(station.samples) for station in self.stations)
+            fits, crystal = self._fit(model)
+            unstable = self._instabilities(crystal)
+            if unstable and not doubled and settings.error_target and batches.room() >= count:
+                doubled, wanted = True, 2 * count  # noise can tip a soft mode over
+            elif unstable and self.may_shorten and self._fits_are_stable(fits):
+                # Neither a strain nor a wave that fits the supercell is unstable, so the fault
+                # lies in how the farthest pairs interpolate between those.
+                model = self._shortened().drifting(len(self.stations) - 1)
+            elif len(unstable) + len(self.problems.keys() & self.temperatures) == len(
+                self.temperatures
+            ):
+                raise (unstable | self.problems)[self.temperatures[0]]
+            else:
+                errors = self._errors(fits, unstable)
+                target, error = settings.error_target or np.inf, max(errors)
+                if error <= target or (batches.room() < len(fits) and error <= NEAR_MISS * target):
+                    return self._outcome(crystal, fits, errors, unstable)
+                wanted = count + self._more(count, error, target)
 
-    def _grow(
-        self, samples: list[_Sample], amplitudes: np.ndarray, wanted: int
-    ) -> tuple[list[_Sample], np.ndarray]:
-        """Add samples until there are as many as wanted."""
-        if not self.settings.self_consistent:
-            return samples + self._batch(amplitudes, wanted - len(samples)), amplitudes
-        # Drawing each step from the fit to all before it makes up for their errors.
-        while len(samples) < wanted:
-            count = min(wanted - len(samples), max(len(samples), 4))
-            samples = samples + self._batch(amplitudes, count)
-            amplitudes = self.sampler.amplitudes(self._dense(self._fit_pairs(samples)))
-        return samples, amplitudes
+    def _at_rest(self, evaluate_units: Evaluate) -> np.ndarray:
+        """Small displacements give the harmonic constants, which the stations start from."""
+        sampler, harmonic, supercell = self.sampler, self.harmonic, self.model.supercell
+        amplitudes = _sized(sampler.amplitudes(sampler.debye_springs(None)), REST_DISPLACEMENT)
+        samples = self.batches.draw(
+            sampler, amplitudes, harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
+        )
+        self.rest_pairs = harmonic.fit(*stacked(samples)).constants.pairs
+        constants = harmonic.dense(self.rest_pairs)
+        self.spectrum = sampler.frequencies(constants)
+        if self.settings.expansion:
+            homes = (
+                supercell.atoms == np.arange(len(supercell.unit.numbers))[:, None]
+            ) / supercell.size
+            together = np.kron(homes, np.eye(3))
+            at_gamma = together @ constants @ together.T * supercell.size
+            self.rest = Rest(Lattice.of(supercell.unit, at_gamma, evaluate_units), samples, homes)
+        return constants
 
-    def _shorten_pairs(self) -> None:
-        model = self.model
+    def _try(self, temperature: float, constants: np.ndarray) -> bool:
+        station = Station(self.sampler.at(temperature), self.harmonic, self.batches, self.rest)
+        x = station.x
+        if cooler := [each for each in self.stations if each.temperature < temperature]:
+            growth = heat(self.spectrum, temperature) / heat(self.spectrum, cooler[-1].temperature)
+            constants, x = cooler[-1].constants, cooler[-1].x * growth
+        try:
+            station.settle(constants, x)
+        except CalculationError as error:
+            if isinstance(error, OutOfConfigurationsError) or error.details.get("transient"):
+                raise
+            self.problems[temperature], self.batches.rejected = error, 0
+            return False
+        self.stations = sorted([*self.stations, station], key=lambda each: each.temperature)
+        return True
+
+    def _fit(self, model: ForceModel) -> tuple[list[Fit], ThermalCrystal]:
+        stations, rest = self.stations, self.rest
+        heats = np.array([heat(self.spectrum, each.temperature) for each in stations])
+        places = (heats - heats.mean()) / (np.ptp(heats) or 1)
+        counts = [len(each.samples) * len(self.batches.signs) for each in stations]
+        samples = [sample for station in stations for sample in station.samples]
+        fits = model.fit_along(*stacked(samples), np.repeat(places, counts), places)
+        if rest is not None:
+            cells = [rest.lattice.cell(np.mean(each.places, axis=0)) for each in stations]
+            fits = [fit.on(cell) for fit, cell in zip(fits, cells, strict=True)]
+        temperatures = np.array([each.temperature for each in stations])
+        return fits, ThermalCrystal([fit.constants for fit in fits], temperatures, self.spectrum)
+
+    def _instabilities(self, crystal: ThermalCrystal) -> dict[float, CalculationError]:
+        unstable: dict[float, CalculationError] = {}
+        for temperature in (each for each in self.temperatures if each not in self.problems):
+            constants = crystal.constants(temperature)
+            try:
+                require_stable(constants.cell, constants.pairs, constants.born)
+            except UnstableError as error:
+                unstable[temperature] = error
+        return unstable
+
+    def _fits_are_stable(self, fits: list[Fit]) -> bool:
+        return all(self.sampler.is_stable(self.model.dense(fit.constants.pairs)) for fit in fits)
+
+    def _errors(self, fits: list[Fit], unstable: dict[float, CalculationError]) -> list[float]:
+        """The ends bound those between. Far below 300 K, κ needs waves that a coarse mesh lacks."""
+        if not self.settings.for_transport:
+            return [0.0] * len(fits)
+        usable = [
+            i for i, each in enumerate(self.stations) if each.temperature not in unstable
+        ] or [0]
+        ends = sorted({usable[0], usable[-1]})
+        judged = [
+            SolverSettings(temperatures=(max(self.stations[i].temperature, 300.0),)) for i in ends
+        ]
+        errors = [configuration_error(fits[i], s)[0] for i, s in zip(ends, judged, strict=True)]
+        return np.interp(range(len(fits)), ends, errors).tolist()
+
+    def _shortened(self) -> ForceModel:
+        model, self.may_shorten = self.model, False
         third = model.cutoffs[1] + SITE_TOLERANCE
         cutoffs = (max(SHORTENING * model.cutoffs[0], third), third)
         self.model = build_model(model.supercell, cutoffs, model.born, self.settings.fourth_order)
         self.harmonic = self.model.harmonic()
-
-    def _fit_pairs(self, samples: list[_Sample]) -> Tensors:
-        return self.harmonic.fit(*_stack(samples)).constants.pairs
-
-    def _room(self) -> int:
-        return (self.settings.max_configurations - self.evaluated) // len(self.signs)
+        for station in self.stations:
+            station.harmonic = self.harmonic
+        return self.model
 
     def _more(self, count: int, error: float, target: float) -> int:
-        if self._room() < 1:
+        room = self.batches.room() - len(self.stations) + 1
+        if room < 1:
             raise UnconvergedError(
-                f"{self.evaluated} configurations leave an error of {error:.1%} in the "
+                f"{self.batches.evaluated} configurations leave an error of {error:.1%} in the "
                 f"conductivity; raise max_configurations or error_target ({target:g})"
             )
         # A few samples give a rough error, so the set grows by a half at least, and more than
         # twofold only if that would not do even for an error that fell as 1/count.
         growth = np.clip((error / target) ** 2, 1.5, np.clip(0.75 * error / target, 2, 4))
-        return min(math.ceil(count * growth) - count, self._room())
+        return min(math.ceil(count * growth) - count, room)
 
-    def _batch(self, amplitudes: np.ndarray, count: int) -> list[_Sample]:
-        if count > self._room():
-            raise UnconvergedError(
-                f"the fit needs more than max_configurations ({self.settings.max_configurations})"
-            )
-        cell = self.model.supercell.cell
-        rng = np.random.default_rng([self.settings.seed, self.evaluated])
-        draws = [self.sampler.draw(amplitudes, rng) for _ in range(count)]
-        answers = self.evaluate(
-            [
-                self.model.supercell.displaced(sign * moves)
-                for moves, _ in draws
-                for sign in self.signs
-            ]
+    def _outcome(
+        self,
+        crystal: ThermalCrystal,
+        fits: list[Fit],
+        errors: list[float],
+        unstable: dict[float, CalculationError],
+    ) -> SampledConstants:
+        force_sets, anharmonicity = [], []
+        for station, fit in zip(self.stations, fits, strict=True):
+            sites = self.model.supercell.reshaped(fit.constants.cell)
+            moves, fitted = stacked(station.samples)
+            forces = np.concatenate([sample.forces for sample in station.samples])
+            force_sets.append(ForceSet(sites.unit, sites.cell, moves, forces, station.temperature))
+            dense = self.model.dense(fit.constants.pairs)
+            misfit = fitted.reshape(len(moves), -1) + moves.reshape(len(moves), -1) @ dense
+            anharmonicity.append(float(np.linalg.norm(misfit) / np.linalg.norm(forces)))
+        stiffness = np.sort(np.abs(np.linalg.eigvalsh(dense)))[3:]
+        if self.rest is not None:
+            crystal = replace(crystal, expansion=self._expansion(self.rest, crystal.stations))
+        problems = {k: v for k, v in (self.problems | unstable).items() if k in self.temperatures}
+        counts = self.batches.evaluated, self.batches.rejected
+        softness = float(stiffness.mean() * np.mean(1 / stiffness))
+        return SampledConstants(
+            crystal,
+            fits,
+            force_sets,
+            errors,
+            anharmonicity,
+            [each.sampler.lindemann_ratio(each.amplitudes) for each in self.stations],
+            problems,
+            *self._rest_state(fits[0].constants),
+            *counts,
+            softness,
         )
-        self.evaluated += len(answers)
-        shape = (count, len(self.signs), -1, 3)
-        steps = np.array([a.atoms.get_scaled_positions(wrap=False) for a in answers])
-        steps -= cell.positions
-        displacements = ((steps - np.rint(steps)) @ cell.lattice).reshape(shape)
-        forces = np.array([answer.forces for answer in answers], dtype=float).reshape(shape)
-        sizes = np.nan_to_num(np.sqrt(np.mean(forces**2, axis=(2, 3))), nan=np.inf)
-        sound = np.isfinite(forces).all(axis=(1, 2, 3))
-        sound &= sizes.max(axis=1) <= OUTLIER_FORCES * np.median(sizes.min(axis=1))
-        self.rejected += len(self.signs) * int(np.sum(~sound))
-        if self.rejected > 4 + self.evaluated // 3:
-            raise CalculationError(
-                f"the engine gave unphysical forces for {self.rejected} of {self.evaluated} "
-                "thermal configurations"
-            )
-        spread = self.sampler.spread(amplitudes)
-        kept = [
-            _Sample(displacements[i], forces[i], spread * draws[i][1] ** 2)
-            for i in np.flatnonzero(sound)
-        ]
-        return kept if sound.all() else kept + self._batch(amplitudes, count - len(kept))
 
-    def _dense(self, pairs: Tensors) -> np.ndarray:
-        supercell, dipoles = self.model.supercell, self.model.dipoles
-        blocks = fold(supercell, pairs, np.arange(len(supercell.atoms)))
-        matrix = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
-        return matrix if dipoles is None else matrix + dipoles
+    def _rest_state(self, coolest: ForceConstants) -> tuple[bool, float]:
+        """Its stability, for the waves that fit the supercell, and its highest frequency."""
+        if self.rest_pairs is None:
+            return True, highest_frequency(coolest.cell, coolest.pairs, coolest.born)
+        is_stable = self.sampler.is_stable(self.model.dense(self.rest_pairs))
+        return is_stable, highest_frequency(
+            self.model.supercell.unit, self.rest_pairs, coolest.born
+        )
 
+    def _expansion(self, rest: Rest, constants: list[ForceConstants]) -> Expansion:
+        """The third order's load on the very samples is taken off, and their scatter with it."""
+        supercell, lattice = self.model.supercell, rest.lattice
 
-def _stack(samples: list[_Sample]) -> tuple[np.ndarray, np.ndarray]:
-    return (
-        np.concatenate([sample.displacements for sample in samples]),
-        np.concatenate([sample.forces for sample in samples]),
-    )
+        def third_order(samples: list[Sample], own: ForceConstants) -> np.ndarray:
+            correlations = supercell.correlations(own.triplets, stacked(samples)[0])
+            return cubic_step(lattice, own, correlations)
+
+        shifts, energies = [], []
+        for station, own in zip(self.stations, constants, strict=True):
+            gradient = np.mean(list(map(rest.gradient, station.places, station.samples)), axis=0)
+            aim = np.mean(station.places, axis=0) - lattice.compliance @ gradient
+            shifts.append(aim - third_order(station.samples, own) + third_order(rest.samples, own))
+            # With the work against the pressure, this gives Gibbs's free energy.
+            pressure = -np.trace(np.mean([each.stress for each in rest.samples], axis=0)) / 3
+            work = pressure * (own.cell.volume - lattice.rest.volume) / len(own.cell.numbers)
+            mean, at_rest = (np.mean([s.energy for s in each.samples]) for each in (station, rest))
+            energies.append(mean - at_rest + work)
+        return Expansion(lattice, np.array(shifts), np.array(energies))
 
 
-def _mismatch(samples: list[_Sample], target: np.ndarray) -> float:
-    drawn = np.mean([sample.spread for sample in samples], axis=0)
-    return float(np.sqrt(np.mean(np.log(drawn / target) ** 2)))
+def _sized(amplitudes: np.ndarray, displacement: float) -> np.ndarray:
+    return amplitudes * (displacement * len(amplitudes) ** 0.5 / np.linalg.norm(amplitudes))

@@ -1,5 +1,8 @@
 """Displacements drawn from the canonical ensemble of a harmonic crystal."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from thermaflow.errors import UnstableError
@@ -31,6 +34,15 @@ class Sampler:
         self._distances = np.linalg.norm(self._vectors, axis=2) + np.diag(np.full(count, np.inf))
         self._bonds = self._distances.min(axis=1)  # each atom's shortest
         self._near = np.nonzero(self._distances < 1.6 * self._bonds[:, None])
+
+    def at(self, temperature: float) -> Self:
+        other = copy.copy(self)
+        other.temperature = temperature
+        return other
+
+    def frequencies(self, constants: np.ndarray) -> np.ndarray:
+        """THz, without the translations; an imaginary one by its size."""
+        return SQRT_EIGENVALUE_TO_THZ * np.sqrt(self._modes(constants)[0])
 
     def debye_springs(self, debye_temperature: float | None) -> np.ndarray:
         """Central springs, scaled so that the zero-point energy is (9/8)kθ per atom.
@@ -77,13 +89,24 @@ class Sampler:
             ]
         )
 
+    def stretch(self, displacements: np.ndarray) -> float:
+        """The mean of what `spread` gives for the bonds, in these very configurations."""
+        first, second = self._near
+        directions = self._vectors[first, second] / self._distances[first, second, None]
+        moves = displacements[:, second] - displacements[:, first]
+        squares, sites = np.mean(np.vecdot(moves, directions) ** 2, axis=0), self._sites[first]
+        return float(np.mean(np.bincount(sites, squares) / np.bincount(sites)))
+
     def is_stable(self, constants: np.ndarray) -> bool:
         """Whether every wave that fits in the supercell has a real frequency."""
         return bool(np.linalg.eigvalsh(constants)[0] > -1e-6)
 
+    def lindemann_ratio(self, amplitudes: np.ndarray) -> float:
+        return float(np.sqrt(self.spread(amplitudes)[0].mean()) / self._bonds.mean())
+
     def require_solid(self, amplitudes: np.ndarray) -> None:
         """Raise `UnstableError` if the atoms move too far for the crystal to hold."""
-        ratio = np.sqrt(self.spread(amplitudes)[0].mean()) / self._bonds.mean()
+        ratio = self.lindemann_ratio(amplitudes)
         if ratio > LINDEMANN_LIMIT:
             raise UnstableError(
                 f"not a stable solid at {self.temperature:g} K: atoms move by {ratio:.0%} of "

@@ -10,17 +10,19 @@ from thermaflow.errors import InputError
 from thermaflow.physics.tdep.supercell import MAX_ATOMS
 from thermaflow.settings import check_fields
 
+_FIXED = {"temperature": 300.0, "self_consistent": False, "expansion": False, "fourth_order": False}
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
+    "quick": {"supercell": 100, "stations": 1, "configurations": 8, "error_target": None},
     # As in DFT databases: the constants of the lattice at rest.
-    "three_phonon": {"displacement": 0.02, "self_consistent": False, "error_target": 0.08},
+    "three_phonon": _FIXED | {"displacement": 0.02, "error_target": 0.08},
     # Tranås, Løvvik, Tomic and Berland, Comput. Mater. Sci. 202, 110938.
-    "paper": {
+    "paper": _FIXED
+    | {
         "supercell": (3, 3, 3),
         "cutoffs": (7.0, 6.1),
         "configurations": 50,
         "mirror_pairs": False,
-        "self_consistent": False,
         "error_target": None,
     },
 }
@@ -35,6 +37,7 @@ def _usable_supercell(supercell: Any) -> Any:
     return supercell
 
 
+Kelvin = Annotated[float, Field(gt=0, le=10_000)]
 _Row = tuple[int, int, int]
 _Size = int | tuple[PositiveInt, PositiveInt, PositiveInt] | tuple[_Row, _Row, _Row]
 
@@ -43,20 +46,24 @@ _Size = int | tuple[PositiveInt, PositiveInt, PositiveInt] | tuple[_Row, _Row, _
 class SamplingSettings:
     """Everything that decides the force constants, apart from the crystal and the engine."""
 
-    temperature: Annotated[float, Field(gt=0, le=10_000)] = 300.0  # K
+    temperatures: Annotated[tuple[Kelvin, ...], Field(min_length=1, max_length=200)] = (300.0,)
+    temperature: Kelvin | None = None  # one, whose lattice and constants then serve them all
+    stations: Annotated[int, Field(ge=1, le=3)] = 3  # the most temperatures that are sampled
+    expansion: bool = True  # sample each on its own lattice, if the sampling is self-consistent
     # A number of atoms not to exceed, three multiples of the primitive cell, or a 3×3 matrix.
     supercell: Annotated[_Size, AfterValidator(_usable_supercell)] = 200
     # Å, pairs and triplets; None is by geometry.
     cutoffs: tuple[PositiveFloat, PositiveFloat] | None = None
-    fourth_order: bool | PositiveFloat = False  # fit quartets too; a number is their cutoff, in Å
+    fourth_order: bool | PositiveFloat = True  # fit quartets too; a number is their cutoff, in Å
     configurations: Annotated[int, Field(ge=4)] = 20  # the fewest that are fitted
     max_configurations: Annotated[int, Field(le=10_000)] = 1000  # the most that are computed
     # The 95% half-width that the configurations may leave in κ, as a fraction of it.
-    error_target: Annotated[float, Field(gt=0, lt=1)] | None = 0.04
+    error_target: Annotated[float, Field(gt=0, lt=1)] | None = 0.08
     mirror_pairs: bool = True  # follow each displacement u with −u
     self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
     # Å, root mean square along an axis: a fixed size, in place of the temperature's.
     displacement: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
+    for_transport: bool = True  # False skips the estimate of that error
     seed: Annotated[int, Field(ge=0)] = 0
 
     def __post_init__(self) -> None:
@@ -65,3 +72,14 @@ class SamplingSettings:
             raise InputError(f"max_configurations is below configurations ({self.configurations})")
         if self.displacement is not None and self.self_consistent:
             raise InputError("displacement applies only with self_consistent: false")
+
+    @property
+    def follows_temperature(self) -> bool:
+        """Whether each temperature gets its own lattice and constants."""
+        return self.self_consistent and self.expansion and self.temperature is None
+
+    def sampled_temperatures(self) -> list[float]:
+        """Those that get constants of their own, from the lowest."""
+        if self.temperature is None and self.self_consistent:
+            return sorted(set(self.temperatures))
+        return [self.temperature or 300.0]

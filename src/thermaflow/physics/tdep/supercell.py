@@ -1,10 +1,12 @@
 """Choosing a supercell, and relating its atoms to the unit cell's."""
 
+import copy
+
 import numpy as np
 from ase import Atoms
 
 from thermaflow.errors import InputError
-from thermaflow.physics.phonons.force_constants import Cell
+from thermaflow.physics.phonons.force_constants import Cell, Clusters
 from thermaflow.physics.phonons.lattices import integer_box, reduced_basis, shortest_images
 
 SITE_TOLERANCE = 2e-3  # Å
@@ -73,6 +75,24 @@ class Supercell:
     def homes(self) -> np.ndarray:
         """The first copy of each atom of the unit cell."""
         return np.unique(self.atoms, return_index=True)[1]
+
+    def reshaped(self, unit: Cell) -> "Supercell":
+        """The same sites, of a unit cell that is strained or whose atoms have moved a little."""
+        other = copy.copy(self)
+        positions = (unit.positions[self.atoms] + self.shifts) @ np.linalg.inv(self.matrix)
+        other.unit, other.cell = unit, self.cell.reshaped(self.matrix @ unit.lattice, positions)
+        other._reduced = reduced_basis(other.cell.lattice)
+        return other
+
+    def correlations(self, clusters: Clusters, displacements: np.ndarray) -> np.ndarray:
+        """⟨u u⟩ of each cluster's first two atoms, over the unit cells and these configurations."""
+        sites = np.hstack([clusters.atoms[:, :2], clusters.shifts[:, 1]])
+        sites, which = np.unique(sites, axis=0, return_inverse=True)
+        first = self.index(sites[:, :1], self.cell_shifts[None])
+        second = self.index(sites[:, 1:2], sites[:, None, 2:] + self.cell_shifts)
+        flat = displacements.reshape(len(displacements), -1)
+        products = (flat.T @ flat).reshape(len(self.atoms), 3, -1, 3) / len(flat)
+        return products[first, :, second].mean(axis=1)[which.ravel()]
 
     def displaced(self, moves: np.ndarray) -> Atoms:
         """What an engine is given: the atoms moved by (atoms, 3) Å, with their moments."""

@@ -135,6 +135,8 @@ class KrigingStep(LearningStep):
         row = pool.rows[pick["index"]]
         reason = pool.columns.problem(row, [self.target])
         value = None if reason else pool.columns.read(row, [self.target])[self.target]
+        if value is None and not reason:
+            reason = f"it has no {self.target}"
         name = pool.candidates[pick["index"]].name
         return {**pick, "name": name, "value": value, "reason": reason}
 

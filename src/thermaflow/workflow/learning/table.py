@@ -129,7 +129,6 @@ def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in named.items()
-        if not isinstance(
-            value[0] if isinstance(value, list) and value else value, list | dict | None
-        )
+        if not isinstance(value, dict | None)
+        and not (isinstance(value, list) and any(isinstance(each, list) for each in value))
     }

@@ -1,7 +1,7 @@
 """The conductivity on one mesh, with each term's sample grown until it is precise enough."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,12 @@ class Solution:
     @property
     def kappa(self) -> np.ndarray:
         return np.trace(self.tensor, axis1=1, axis2=2) / 3
+
+    def scaled(self, factors: np.ndarray) -> "Solution":
+        """With every lifetime at each temperature longer by its factor."""
+        rates = {name: each / factors for name, each in self.rates.items()}
+        changed = {"lifetimes": self.lifetimes * factors, "mode_kappa": self.mode_kappa * factors}
+        return replace(self, **changed, rates=rates)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,126 @@
+"""The ensemble of one temperature, iterated until it reproduces its own constants and lattice."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thermaflow.errors import UnconvergedError, UnstableError
+from thermaflow.physics.phonons.force_constants import Tensors
+from thermaflow.physics.phonons.harmonic import require_stable
+from thermaflow.physics.tdep.batches import Batches, Sample, stacked
+from thermaflow.physics.tdep.fit import ForceModel
+from thermaflow.physics.tdep.sampling import Sampler
+from thermaflow.physics.thermal.lattice import Lattice
+
+EQUATIONS_PER_PARAMETER = 3
+# The samples are self-consistent once their mean squares are this near to those of their fit,
+CONSISTENCY = 0.06
+# and their strain is within this much, plus that share of the whole, of where their stress points.
+STRAIN_TOLERANCE, STRAIN_SHARE = 4e-4, 0.03
+MAX_ROUNDS = 12
+LONGEST_STEP, LARGEST_EXPANSION = 0.03, 0.1  # strains
+# A solid's moduli fall about as this power of its volume (the Anderson-Grüneisen parameter).
+SOFTENING = 4.0
+
+
+@dataclass(frozen=True)
+class Rest:
+    """What nearly undisplaced supercells gave. An engine's offset in stress then cancels."""
+
+    lattice: Lattice
+    samples: list[Sample]
+    homes: np.ndarray  # (unit atoms, supercell atoms): takes the mean over each atom's copies
+
+    def gradient(self, x: np.ndarray, sample: Sample) -> np.ndarray:
+        """Of the free energy, as one sample estimates it."""
+        forces = sample.forces.mean(axis=0) - np.mean([s.forces for s in self.samples], (0, 1))
+        stress = sample.stress - np.mean([each.stress for each in self.samples], axis=0)
+        return self.lattice.gradient(x, self.homes @ forces, stress * sample.unit.volume)
+
+
+class Station:
+    """`x` is the lattice's coordinates, and is empty if the lattice stays at rest."""
+
+    def __init__(
+        self, sampler: Sampler, harmonic: ForceModel, batches: Batches, rest: Rest | None
+    ) -> None:
+        self.sampler, self.harmonic, self.batches, self.rest = sampler, harmonic, batches, rest
+        self.temperature = sampler.temperature
+        self.x = np.zeros(0 if rest is None else len(rest.lattice.compliance))
+        self.samples: list[Sample] = []
+        self.places: list[np.ndarray] = []  # each sample's x
+        self.constants = self.amplitudes = np.zeros(0)
+
+    def settle(self, constants: np.ndarray, x: np.ndarray) -> None:
+        """From a guess at the dense pair constants and at the lattice."""
+        sampler, fewest = self.sampler, self.harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
+        self.x, self.amplitudes = x, sampler.amplitudes(constants)
+        for round_ in range(MAX_ROUNDS):
+            self.add(max(fewest, 1 + (round_ > 0)) + round_ // 2)
+            pairs = self._update()
+            target = sampler.spread(self.amplitudes)
+            if self._misfit(range(len(self.samples)), target) < 1 and round_:
+                sampler.require_solid(self.amplitudes)
+                return
+            if self._misfit([-1], target) > 1.5 and round_:
+                # Wide samples stiffen the fit, which then draws narrow ones; halfway damps that.
+                self.amplitudes = sampler.amplitudes(constants := (constants + self.constants) / 2)
+            else:
+                constants = self.constants
+            near = [i for i in range(len(self.samples)) if self._misfit([i], target) < 3]
+            self.samples, self.places = (
+                [self.samples[i] for i in near],
+                [self.places[i] for i in near],
+            )
+        require_stable(self.harmonic.supercell.unit, pairs, self.harmonic.born)
+        sampler.require_solid(self.amplitudes)
+        raise UnconvergedError(f"the sampling is not self-consistent after {MAX_ROUNDS} rounds")
+
+    def grow(self, wanted: int, adapting: bool) -> None:
+        """Add samples until there are as many as wanted."""
+        while (missing := wanted - len(self.samples)) > 0:
+            # Drawing each step from the fit to all before it makes up for their errors.
+            self.add(min(missing, max(len(self.samples), 4)) if adapting else missing)
+            if adapting and len(self.samples) < wanted:
+                self._update()
+
+    def add(self, count: int) -> None:
+        unit = None if self.rest is None else self.rest.lattice.cell(self.x)
+        self.samples += self.batches.draw(self.sampler, self.amplitudes, count, unit)
+        self.places += [self.x] * count
+
+    def _update(self) -> Tensors:
+        """Fit the pairs, and move the ensemble and the lattice to where the samples point."""
+        pairs = self.harmonic.fit(*stacked(self.samples)).constants.pairs
+        self.constants = self.harmonic.dense(pairs)
+        self.amplitudes = self.sampler.amplitudes(self.constants)
+        if self.rest is not None:
+            self.x = self._aim(self.rest)
+        return pairs
+
+    def _aim(self, rest: Rest) -> np.ndarray:
+        lattice, place = rest.lattice, np.mean(self.places, axis=0)
+        gradient = np.mean(list(map(rest.gradient, self.places, self.samples)), axis=0)
+        # The thermal load goes as the bonds' mean square stretch, in which few samples scatter.
+        drawn = self.sampler.stretch(stacked(self.samples)[0])
+        scale = self.sampler.spread(self.amplitudes)[1].mean() / drawn
+        step = scale * (place - lattice.compliance @ gradient) - place
+        step *= math.exp(SOFTENING * np.clip(np.trace(lattice.strain(place)), 0, 0.15))
+        aim = place + step * min(1, LONGEST_STEP / max(lattice.size(step), 1e-12))
+        if np.abs(lattice.strain(aim)).max() > LARGEST_EXPANSION:
+            raise UnstableError(
+                f"not a stable solid at {self.temperature:g} K: it expands without limit"
+            )
+        return aim
+
+    def _misfit(self, chosen: Sequence[int], target: np.ndarray) -> float:
+        """Of these samples together, from the present ensemble and lattice; under 1 will do."""
+        drawn = np.mean([self.samples[i].spread for i in chosen], axis=0)
+        misfit = float(np.sqrt(np.mean(np.log(drawn / target) ** 2))) / CONSISTENCY
+        if self.rest is None:
+            return misfit
+        lattice, place = self.rest.lattice, np.mean([self.places[i] for i in chosen], axis=0)
+        tolerance = STRAIN_TOLERANCE + STRAIN_SHARE * lattice.size(self.x)
+        return max(misfit, lattice.size(self.x - place) / tolerance)

@@ -1,0 +1,1 @@
+"""The crystal at temperature: its lattice, its constants, and what follows from them."""
