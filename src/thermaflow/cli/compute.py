@@ -1,9 +1,12 @@
 """`thermaflow compute`"""
 
 import argparse
+import os
+from typing import Any
 
 from thermaflow.cli.arguments import add_dry_run, add_run_options
 from thermaflow.cli.run import run_campaign
+from thermaflow.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,22 +34,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--temperature", type=float, nargs="+", metavar="T", help="of the conductivity, in K"
     )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any setting of a campaign file, such as conductivity.sampling.temperature=500 or "
+        "engine.model=7net-0; it may be repeated",
+    )
     add_run_options(parser)
     add_dry_run(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    engine = {"name": args.engine, "functional": args.functional}
-    conductivity = {"preset": args.preset, "temperatures": args.temperature}
-    engine, conductivity = (
-        {name: value for name, value in each.items() if value is not None}
-        for each in (engine, conductivity)
-    )
-    campaign = {
-        "name": "compute",
+    from thermaflow.extensions import CAMPAIGN_KEYS
+    from thermaflow.formats.yaml_files import parse_yaml
+    from thermaflow.properties.registry import PROPERTIES
+    from thermaflow.settings import check_keys
+    from thermaflow.workflow.campaign import KEYS
+
+    options = {
         "materials": args.inputs,
-        "engine": engine or None,
         "properties": args.properties,
-        "settings": {"conductivity": conductivity} if conductivity else {},
+        "engine.name": args.engine,
+        "engine.functional": args.functional,
+        "conductivity.preset": args.preset,
+        "conductivity.temperatures": args.temperature,
     }
-    return run_campaign(campaign, args)
+    given = [(key, value) for key, value in options.items() if value is not None]
+    for text in args.set:
+        key, _, value = map(str.strip, text.partition("="))
+        if not value or "" in key.split("."):
+            raise InputError(f"--set {text}: write KEY=VALUE, as in conductivity.mesh=21")
+        given.append((key, parse_yaml(os.fsencode(value), f"--set {key}")))
+    campaign: dict[str, Any] = {}
+    for key, value in given:
+        path = key.split(".")
+        check_keys(path[:1], [*PROPERTIES, *KEYS, *CAMPAIGN_KEYS], "start of a --set key")
+        _put(campaign, ["settings", *path] if path[0] in PROPERTIES else path, value, key)
+    return run_campaign({"name": "compute"} | campaign, args)
+
+
+def _put(content: Any, path: list[str], value: Any, key: str) -> None:
+    for name in path[:-1]:
+        content = content.setdefault(name, {}) if isinstance(content, dict) else None
+    if not isinstance(content, dict) or path[-1] in content:
+        raise InputError(f"--set {key} clashes with another option, which also sets it")
+    content[path[-1]] = value

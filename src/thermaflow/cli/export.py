@@ -1,43 +1,52 @@
 """`thermaflow export`"""
 
 import argparse
-from pathlib import Path
 
 from thermaflow.cli.arguments import add_source, source
 from thermaflow.cli.output import note, print_json
-from thermaflow.errors import InputError
+from thermaflow.storage.paths import as_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_source(parser)
     parser.add_argument("--material", required=True, metavar="NAME", help="its name or material_id")
-    parser.add_argument("--to", required=True, type=Path, metavar="DIR", help="a new folder")
-    parser.add_argument("--format", choices=["tdep", "phono3py", "shengbte"], default="tdep")
+    parser.add_argument("--to", required=True, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--format",
+        choices=["tdep", "phono3py", "shengbte", "results"],
+        default="tdep",
+        help="forces and constants for that program (default: tdep); or results: the CIF, "
+        "tables, figures, methods and references for a paper",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from thermaflow.formats.force_folders import write_folder
-    from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
-    from thermaflow.properties.force_constants import stored_force_constants
-    from thermaflow.storage import queries
-    from thermaflow.storage.config import as_store
+    from thermaflow.report.export import export_results
 
-    named = {"$or": [{"name": args.material}, {"material_id": args.material}]}
-    rows = [r for r in queries.results(source(args), named) if "conductivity" in r["properties"]]
-    if not rows:
-        raise InputError(f"no material named {args.material!r} has a conductivity in this store")
-    if len(rows) > 1:
-        choices = ", ".join(f"{row['material_id']} ({row['engine_label']})" for row in rows)
-        raise InputError(f"several materials are named {args.material!r}; give one of {choices}")
-    store = as_store(source(args), create=False)
-    loaded = stored_force_constants(store, rows[0])
-    isotopes = rows[0]["properties"]["conductivity"]["settings"].get("isotopes") or True
-    cell = loaded.constants.cell
-    cell = with_masses(cell, *masses_and_variances(cell, isotopes))
-    write_folder(args.to, args.format, loaded.changed(cell=cell))
+    args.to = as_path(args.to)
+    if args.format == "results":
+        export_results(source(args), args.material, args.to)
+    else:
+        _export_constants(args)
     files = sorted(path.name for path in args.to.iterdir())
     if args.json:
         print_json({"folder": str(args.to), "files": files})
     else:
-        note(f"Wrote {', '.join(files)} in {args.to}.")
+        note(f"Wrote {len(files)} files in {args.to}.")
     return 0
+
+
+def _export_constants(args: argparse.Namespace) -> None:
+    from thermaflow.formats.force_folders import write_folder
+    from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
+    from thermaflow.properties.force_constants import stored_force_constants
+    from thermaflow.report.export import find_row
+    from thermaflow.storage.config import as_store
+
+    store = as_store(source(args), create=False)
+    row = find_row(store, args.material, "conductivity")
+    loaded = stored_force_constants(store, row)
+    isotopes = row["properties"]["conductivity"]["settings"].get("isotopes") or True
+    cell = loaded.constants.cell
+    cell = with_masses(cell, *masses_and_variances(cell, isotopes))
+    write_folder(args.to, args.format, loaded.changed(cell=cell))

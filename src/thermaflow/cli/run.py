@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from thermaflow.cli.arguments import add_dry_run, add_run_options
-from thermaflow.cli.output import note, print_json, print_table, progress_bar
+from thermaflow.cli.output import duration, note, print_json, print_table, progress_bar
 from thermaflow.cli.tables import print_learning, print_rows
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def run_with_progress(campaign: Any, args: argparse.Namespace) -> "Run":
     from thermaflow import api
 
     with progress_bar("jobs") as show:
-        return api.run(campaign, *_options(args), show, partial(show, unit=READING))
+        return api.run(campaign, *_options(args), show, partial(show, unit=READING), show.running)
 
 
 def _options(args: argparse.Namespace) -> tuple[Any, Any, Any, Any]:
@@ -70,18 +70,13 @@ def _print_plan(planned: dict[str, Any]) -> None:
     print_table(
         ["step", "jobs", "core time", "waits for"],
         (
-            [s["step"], s["jobs"], _duration(s["seconds"]), ", ".join(s["after"])]
+            [s["step"], s["jobs"], duration(s["seconds"]), ", ".join(s["after"])]
             for s in planned["steps"]
         ),
     )
     more = ", which add more as they run" if planned["adds_jobs"] else ""
     print(f"\n{planned['jobs']} jobs for {planned['materials']} materials{more}.")
-    print(f"Roughly {_duration(planned['estimated_seconds'])} on {planned['cores']} cores.")
-
-
-def _duration(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds > 7200 else (60, "min") if seconds > 120 else (1, "s")
-    return f"{seconds / size:.0f} {unit}" if seconds >= 1 else "under 1 s"
+    print(f"Roughly {duration(planned['estimated_seconds'])} on {planned['cores']} cores.")
 
 
 def _has_a_result(row: dict[str, Any]) -> bool:

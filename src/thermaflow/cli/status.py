@@ -4,6 +4,7 @@ import argparse
 
 from thermaflow.cli.arguments import add_source, source
 from thermaflow.cli.output import print_json, print_table
+from thermaflow.cli.tables import print_problems
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,5 @@ def run(args: argparse.Namespace) -> int:
     print_table(
         ["", *COUNTED], ([name, *(each[s] for s in COUNTED)] for name, each in counts.items())
     )
-    if found["problems"]:
-        print()
-        print_table(list(found["problems"][0]), (list(each.values()) for each in found["problems"]))
+    print_problems(found["problems"])
     return 0

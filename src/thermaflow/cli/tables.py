@@ -1,53 +1,101 @@
 """Rows and learning results as tables for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from thermaflow.cli.output import print_table, printable
+from thermaflow.cli.output import print_table, print_text
+from thermaflow.report.advice import by_advice
+from thermaflow.report.blocks import Row, listed, number, percent
+
+MOST_NAMES = 10  # in a note
 
 
-def print_rows(rows: Sequence[dict[str, Any]]) -> None:
+def print_rows(rows: Sequence[Row]) -> None:
+    """A line for each material, then one for each of its temperatures, then the notes."""
     from thermaflow.properties.registry import table_columns
+    from thermaflow.storage.queries import causes
 
     if not rows:
         print("No materials.")
         return
-    engines = sorted({row["engine_label"] for row in rows})
     columns = table_columns(rows)
-    print_table(list(columns.values()), ([row.get(field) for field in columns] for row in rows))
+    series = {field for field in columns if any(isinstance(row.get(field), list) for row in rows)}
+    single = {field: heading for field, heading in columns.items() if field not in series}
+    print_table(list(single.values()), ([row.get(field) for field in single] for row in rows))
+    if lines := [line for row in rows for line in _by_temperature(row, columns)]:
+        headers = list(dict.fromkeys(heading for line in lines for heading in line))
+        print()
+        print_table(headers, ([line.get(heading) for heading in headers] for line in lines))
+    print_text("", *_notes(rows, columns))
+    print_problems([each for row in rows for each in causes(row)])
 
-    notes = [f"Engine: {', '.join(engines)}."]
-    notes += sorted({_functionals(row) for row in rows} - {""})
-    notes += sorted({note for row in rows if (note := row.get("fidelity_note"))})
-    notes += sorted({_typical_errors(row, columns) for row in rows} - {""})
-    references = {row.get("cohesive_energy_reference") for row in rows} - {None}
-    notes += [f"Atoms for E_coh: {reference}." for reference in sorted(references)]  # type: ignore[type-var]
-    notes += [f"{row['name']} ({row['status']}) {row['reason']}" for row in rows if row["reason"]]
-    print("", *map(printable, notes), sep="\n")
+
+def _by_temperature(row: Row, columns: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    from thermaflow.report.heat import interval
+    from thermaflow.report.quantities import diagonal
+
+    names = {columns[k]: row.get(k) for k in ("name", "engine_label", "source") if k in columns}
+    series = {k: v for k in columns if isinstance(v := row.get(k), list) and k != "kappa_interval"}
+    for place in range(len(row.get("temperatures") or ())):
+        line = names | {columns[field]: values[place] for field, values in series.items()}
+        if row.get("kappa"):
+            name, ends = interval(row)
+            line[name] = "–".join(number(end, 2) for end in ends[place])
+            line |= zip(("κxx", "κyy", "κzz"), diagonal(row["kappa_tensor"][place]), strict=True)
+        yield line
 
 
-def _functionals(row: dict[str, Any]) -> str:
+def _notes(rows: Sequence[Row], columns: Mapping[str, str]) -> Iterator[str]:
+    from thermaflow.report.trust import cautions, engine_sentence
+
+    for note in (engine_sentence, _functionals, lambda row: _typical_errors(row, columns)):
+        yield from sorted({note(row) for row in rows} - {""})
+    references = {row.get("cohesive_energy_reference") or "" for row in rows} - {""}
+    yield from (f"Atoms for E_coh: {reference}." for reference in sorted(references))
+    if any(row.get("kappa") for row in rows):
+        yield "κ is the lattice part only. `thermaflow report` says what else it leaves out."
+    warned: dict[str, list[str]] = {}
+    for row in rows:
+        for text in cautions(row):
+            warned.setdefault(text, []).append(row["name"])
+    for text, names in warned.items():
+        more = [f"{len(names) - MOST_NAMES} more"] * (len(names) > MOST_NAMES)
+        yield f"{listed(names[:MOST_NAMES] + more)}: {text}"
+
+
+def print_problems(problems: Sequence[Mapping[str, str]]) -> None:
+    for advice, group in by_advice(problems).items():
+        lines = (f"{e['name']} ({e['status']}) {e['property']}: {e['reason']}" for e in group)
+        print_text("", *lines, f"What to try: {advice}")
+
+
+def _functionals(row: Row) -> str:
     main, energies = row.get("functional"), row.get("energy_functional")
     if main == energies or not (main and energies) or "cohesive_energy" not in row:
         return ""
     return f"E_coh is of {energies}, and the rest of {main}."
 
 
-def _typical_errors(row: dict[str, Any], columns: dict[str, str]) -> str:
+def _typical_errors(row: Row, columns: Mapping[str, str]) -> str:
     errors = [
-        f"{heading.partition(' (')[0]} {error:.{0 if error >= 0.02 else 1}%}"
+        f"{heading.partition(' (')[0]} {percent(error)}"
         for field, heading in columns.items()
         if (error := row.get(f"{field}_typical_error")) is not None
     ]
-    return f"Typical errors against DFT ({row['fidelity']}): {', '.join(errors)}." if errors else ""
+    text = f"Typical errors against DFT ({row['fidelity']}): {', '.join(errors)}."
+    return f"{text} {row.get('fidelity_note') or ''}".strip() if errors else ""
 
 
-def print_learning(documents: Sequence[dict[str, Any]]) -> None:
+def print_learning(documents: Sequence[Row]) -> None:
     """Each document carries its own `summary`: lines of text, and tables as headers with rows."""
     for document in documents:
         print()
         for part in document["summary"]:
             if isinstance(part, str):
-                print(printable(part))
+                print_text(part)
             else:
                 print_table(part["headers"], part["rows"])
+        if "engine_id" in document:  # a campaign's step
+            from thermaflow.report.learning_figures import learning_notes
+
+            print_text(*learning_notes(document))

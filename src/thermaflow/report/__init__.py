@@ -1,1 +1,1 @@
-"""One self-contained HTML file of results."""
+"""Results for people: one offline HTML page, and the files for a paper."""

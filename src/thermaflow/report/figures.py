@@ -1,83 +1,139 @@
-"""Figures as plain values, which `charts.js` draws.
+"""A figure is a tidy table with a Vega-Lite specification. The page and the files draw the same."""
 
-A figure has a `title`, axes `x` and `y` (`label`, and optionally `log` or `ticks`), and `series`.
-A series has a `kind` (line, points or bars), `x` and `y`, and optionally a `name`, point `labels`,
-`errors`, or more lines on the same x in `more`.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+# Columns that broadcast together: each is a list or an array (n,), or an array (k, 1) or (k, n).
+Table = dict[str, Any]
 Figure = dict[str, Any]
+Spec = dict[str, Any]
 
-KAPPA = "κ (W/(m K))"
-PARTS = {
-    "kappa_particle": "particle",  # which rows of release 0.1 lack
-    "kappa_coherent": "coherent",
-    "kappa_single_mode": "single-mode",
+# Okabe and Ito's, which people with any colour vision can tell apart.
+COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442"]
+GREY = "#8a939e"
+_TEXT = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"}
+# What every specification starts from. At one column's 85 mm, the labels are 8 pt.
+STYLE: Spec = {
+    "width": 330,
+    "height": 270,
+    "padding": 8,
+    "autosize": {"type": "fit", "contains": "padding"},
+    "config": {
+        "font": "Arial, Liberation Sans, Helvetica, sans-serif",
+        "aria": False,  # a caption does more for a screen reader than thousands of labels
+        "title": {"fontSize": 12, "anchor": "start", "frame": "group", "limit": 260},
+        "view": {"stroke": "black"},
+        "axis": _TEXT | {"grid": False, "domain": False, "tickColor": "black", "labelFlush": False},
+        "axisQuantitative": {"tickCount": 5, "format": ".6~g"},
+        "legend": _TEXT | {"orient": "bottom", "offset": 8, "symbolOpacity": 1, "labelLimit": 200},
+        "range": {"category": COLORS, "ordinal": {"scheme": "plasma", "extent": [0.1, 0.8]}},
+        "mark": {"color": COLORS[0]},
+        "line": {"strokeWidth": 1.5},
+        "point": {"filled": True, "size": 40, "opacity": 0.85},
+    },
 }
-FREQUENCY = "Frequency (THz)"
-MOST_LIFETIMES = 250  # keeps a report on thousands of materials small
 
 
-def figure(title: str, x: str | dict, y: str | dict, *series: dict, **options: Any) -> Figure:
-    x_axis, y_axis = ({"label": axis} if isinstance(axis, str) else axis for axis in (x, y))
-    return {"title": title, "x": x_axis, "y": y_axis, "series": list(series), **options}
+def chart(
+    name: str, title: str, caption: str, table: Table, *layers: Spec, **shared: Any
+) -> Figure:
+    """`name` is for its files. `shared` is the encoding that all the layers have."""
+    spec = {"layer": layers, "encoding": shared}
+    return {"name": name, "title": title, "caption": caption, "table": table, "spec": spec}
 
 
-def series(kind: str, x: Sequence, y: Sequence, name: str | None = None, **more: Any) -> dict:
-    return {"kind": kind, "x": _short(x), "y": _short(y), "name": name, **more}
+def layer(mark: str | Spec, where: str | Spec | None = None, **encoding: Any) -> Spec:
+    """Marks for the table's rows, or for those that pass the filter `where`."""
+    filters = {"transform": [{"filter": where}]} if where else {}
+    return {"mark": mark, "encoding": encoding, **filters}
 
 
-def material_figures(row: Mapping[str, Any], curves: Mapping[str, Any] | None) -> Iterator[Figure]:
-    if not row.get("kappa"):
-        return
-    temperatures = row["temperatures"]
-    total = series("line", temperatures, row["kappa"], "κ, 95% error", errors=row["kappa_error"])
-    parts = [
-        series("points", temperatures, row[key], name)
-        for key, name in PARTS.items()
-        if row.get(key)
-    ]
-    yield figure("Conductivity", "T (K)", {"label": KAPPA, "zero": True}, total, *parts)
-    if curves is None:
-        return
-
-    def by_temperature(kind: str, x: Sequence, ys: Sequence[Sequence], step: int) -> list[dict]:
-        pairs = zip(temperatures, ys, strict=True)
-        return [series(kind, x[::step], y[::step], f"{t:g} K") for t, y in pairs]
-
-    bands = curves["dispersion"]
-    path = {"label": "", "ticks": list(zip(bands["label_distances"], bands["labels"], strict=True))}
-    first, *others = bands["frequencies"]
-    lines = series("line", bands["distances"], first, more=_short(others))
-    yield figure("Dispersion", path, FREQUENCY, lines)
-
-    cumulative = curves["cumulative_kappa"]
-    lines_by_path = by_temperature("line", cumulative["mean_free_paths"], cumulative["kappa"], 3)
-    free_path = {"label": "Mean free path (nm)", "log": True}
-    yield figure("Cumulative conductivity", free_path, f"Particle {KAPPA}", *lines_by_path)
-
-    spectral = curves["spectral_kappa"]
-    spectra = by_temperature("line", spectral["frequencies"], spectral["kappa"], 1)
-    yield figure("Spectral conductivity", FREQUENCY, f"Particle {KAPPA} per THz", *spectra)
-
-    states = curves["density_of_states"]
-    density = series("line", states["frequencies"], states["states"])
-    yield figure("Density of states", FREQUENCY, "States per THz and cell", density)
-
-    modes = curves["lifetimes"]
-    step = -(-len(modes["frequencies"]) // MOST_LIFETIMES)
-    points = series("points", modes["frequencies"][::step], modes["lifetimes"][0][::step])
-    lifetime = {"label": "Lifetime (ps)", "log": True}
-    yield figure(f"Lifetimes at {temperatures[0]:g} K", FREQUENCY, lifetime, points)
+def axis(field: str, label: str | None, log: bool = False, **scale: Any) -> Spec:
+    kind = {"type": "log"} if log else {"zero": False}
+    return {"field": field, "type": "quantitative", "title": label, "scale": kind | scale}
 
 
-def _short(values: Sequence) -> list:
-    """Four significant figures are more than a picture can show."""
-    array = np.asarray(values, dtype=float)
-    size = np.abs(np.where(np.isfinite(array) & (np.abs(array) > 1e-18), array, 1.0))
-    scale = 10.0 ** np.maximum(3 - np.floor(np.log10(size)), 0)
-    return (np.round(array * scale) / scale).tolist()
+def colored(field: str, order: Sequence[str] | None = None, colors: Sequence[str] = COLORS) -> Spec:
+    scale = {"domain": order, "range": colors} if order else {}
+    return {"field": field, "type": "nominal", "title": None, "scale": scale}
+
+
+def by_temperature() -> Spec:
+    legend = {"labelExpr": "datum.value + ' K'", "columns": 5}
+    return {"field": "temperature_K", "type": "ordinal", "title": None, "legend": legend}
+
+
+def series(
+    kind: str,
+    x: Sequence[float],
+    y: Sequence[float],
+    name: str = "",
+    labels: Sequence[str] | None = None,
+    show_labels: bool = False,
+) -> dict[str, Any]:
+    """A `line`, `steps` or `points`, for `figure`."""
+    mark = {"line": "line", "steps": {"type": "line", "interpolate": "step-after"}}.get(kind)
+    columns = {"series": [name] * len(x), "name": labels or [""] * len(x), "x": x, "y": y}
+    return {"mark": mark, "name": name, "columns": columns, "show_labels": show_labels}
+
+
+def figure(
+    title: str,
+    x: str | Mapping[str, Any],
+    y: str | Mapping[str, Any],
+    *drawn: Mapping[str, Any],
+    diagonal: bool = False,
+    caption: str = "",
+) -> Figure:
+    """Series on two axes. An axis is its label, or `{"label": ..., "log": True}`."""
+    across, up = (
+        axis(field, each) if isinstance(each, str) else axis(field, **each)
+        for field, each in (("x", x), ("y", y))
+    )
+    columns = drawn[0]["columns"]
+    table = {name: [value for each in drawn for value in each["columns"][name]] for name in columns}
+    color = {"color": colored("series", [each["name"] for each in drawn])} if drawn[1:] else {}
+    layers = []
+    if diagonal:
+        ends = [
+            {"x": end(table["x"] + table["y"]), "y": end(table["x"] + table["y"])}
+            for end in (min, max)
+        ]
+        layers.append(layer({"type": "line", "color": GREY}) | {"data": {"values": ends}})
+    for each in drawn:
+        own = {"field": "series", "equal": each["name"]}
+        points = {} if each["mark"] else {"tooltip": {"field": "name"}}
+        layers.append(layer(each["mark"] or "point", own, **color, **points))
+        if each["show_labels"]:
+            label = {"type": "text", "dy": -9, "fontSize": 10, "color": "black", "limit": 90}
+            layers.append(layer(label, own, text={"field": "name"}))
+    headings = {"x": across["title"], "y": up["title"]}
+    return chart(title, title, caption, table, *layers, x=across, y=up) | {"headings": headings}
+
+
+def bars(title: str, label: str, names: Sequence[str], values: Sequence[float]) -> Figure:
+    """Horizontal bars, the first on top. A name may repeat."""
+    table = {"name": [f"{place}. {name}" for place, name in enumerate(names, 1)], "value": values}
+    up = {"field": "name", "type": "nominal", "sort": None, "title": None}
+    drawn = chart(title, title, "", table, layer("bar"), x=axis("value", label, zero=True), y=up)
+    drawn["spec"]["height"] = 70 + 18 * len(names)
+    return drawn | {"headings": {"value": label}}
+
+
+def property_map() -> Figure:
+    """The page fills in the table, and the titles and scales of the axes."""
+    names = {"type": "text", "dy": -10, "fontSize": 11, "color": "black", "limit": 90}
+    return chart(
+        "map",
+        "Map",
+        "",
+        {},
+        layer(
+            {"type": "point", "cursor": "pointer", "size": 55},
+            color=colored("engine"),
+            tooltip={"field": "name"},
+        ),
+        layer(names, text={"field": "name"}),
+        x=axis("x", None, padding=20),
+        y=axis("y", None, padding=20),
+    )

@@ -1,18 +1,43 @@
-"""Figures from whatever a learning result holds, and then any `figures` that it brings."""
+"""A learning result's section: figures of what it holds, any that it brings, and its summary."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from thermaflow.report.figures import Figure, figure, series
+from thermaflow.report.blocks import Block, number, table
+from thermaflow.report.figures import Figure, bars, figure, series
+from thermaflow.report.quantities import target_label
 
 Study = Mapping[str, Any]
 
 
+def learning_section(study: Study) -> dict[str, Any]:
+    blocks: list[Block] = [""]
+    for part in [*study["summary"], "", *learning_notes(study)]:
+        if not isinstance(part, str):
+            blocks += [table(**part), ""]
+        elif part:  # lines are wrapped for a terminal, and an empty one ends a paragraph
+            blocks[-1] = f"{blocks[-1]} {part}".strip()
+        else:
+            blocks.append("")
+    first, *rest = [each for each in blocks if each] or [""]
+    title = study["name"] + (f" ({study['engine_label']})" if "engine_label" in study else "")
+    return {"title": title, "blocks": [first, *learning_figures(study), *rest]}
+
+
+def learning_notes(study: Study) -> Iterator[str]:
+    """What its summary does not say."""
+    if "target" in study and (label := target_label(study)) != study["target"]:
+        yield f"{study['target']} is: {label}."
+    if (best := study.get("best")) and best["prediction"] is None:
+        yield f"The best, {best['name']}, was drawn at random; the search found none better."
+
+
 def learning_figures(study: Study) -> Iterator[Figure]:
     if rows := [row for row in study.get("predictions", []) if row.get("held_out") is not None]:
-        yield parity("Parity", study["target"], rows)
+        yield parity("Parity", target_label(study), rows)
     if study.get("fit", {}).get("path"):
         yield from _stepwise(study["fit"])
     if "pca" in study:
@@ -28,7 +53,9 @@ def learning_figures(study: Study) -> Iterator[Figure]:
 def parity(title: str, target: str, rows: Sequence[Study]) -> Figure:
     """Each row has a `name`, a `label` and a `held_out` prediction."""
     points = series("points", *_columns(rows, "label", "held_out"), labels=_names(rows))
-    return figure(title, f"Known {target}", "Predicted while held out", points, diagonal=True)
+    caption = "Each prediction comes from a model that was trained without that material."
+    axes = f"Known: {target}", "Predicted while held out"
+    return figure(title, *axes, points, diagonal=True, caption=caption)
 
 
 def _component_map(study: Study) -> Figure:
@@ -61,15 +88,18 @@ def _search(study: Study) -> Iterator[Figure]:
     rows = [each for each in study["observations"] if each["value"] is not None]
     if not rows:
         return
-    sign = 1 if study["goal"] == "max" else -1
-    values, counts = sign * np.array([row["value"] for row in rows]), range(1, len(rows) + 1)
+    values, counts = [row["value"] for row in rows], range(1, len(rows) + 1)
+    best = list(accumulate(values, max if study["goal"] == "max" else min))
+    drawn = [series("steps", counts, best, "best so far")]
+    for name, at_random in (("drawn at random", True), ("chosen by the model", False)):
+        own = [i for i, row in enumerate(rows) if (row["prediction"] is None) == at_random]
+        x, picked = [i + 1 for i in own], [rows[i] for i in own]
+        drawn.append(series("points", x, [values[i] for i in own], name, _names(picked)))
+    winner = rows[values.index(best[-1])]
+    how = "drawn at random" if winner["prediction"] is None else "chosen by the model"
+    caption = f"The best is {winner['name']}, with {number(best[-1])}. It was {how}."
     yield figure(
-        "Kriging against random",
-        "Materials computed",
-        f"Best {study['target']} so far",
-        series("line", counts, list(sign * np.maximum.accumulate(values)), "as chosen"),
-        series("line", counts, list(sign * expected_best(values)), "the same, in random order"),
-        series("points", counts, list(sign * values), "each", labels=_names(rows)),
+        "Search history", "Materials computed", target_label(study), *drawn, caption=caption
     )
 
 
@@ -82,13 +112,6 @@ def expected_best(values: np.ndarray) -> np.ndarray:
         at_most *= np.maximum(np.arange(1, count + 1) - drawn, 0) / (count - drawn)
         expected[drawn] = ranked @ np.diff(at_most, prepend=0)
     return expected
-
-
-def bars(title: str, label: str, names: Sequence[str], values: Sequence[float]) -> Figure:
-    """Horizontal bars, the first on top."""
-    places = range(len(names), 0, -1)
-    categories = {"label": "", "ticks": list(zip(places, names, strict=True))}
-    return figure(title, {"label": label, "zero": True}, categories, series("bars", values, places))
 
 
 def _columns(rows: Sequence[Study], first: str, second: str) -> tuple[list, list]:

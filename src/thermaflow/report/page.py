@@ -4,23 +4,28 @@ import base64
 import os
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 
 from thermaflow.errors import InputError
-from thermaflow.properties.registry import table_columns
-from thermaflow.report.figures import material_figures
-from thermaflow.report.learning_figures import learning_figures
+from thermaflow.report.blocks import Row
+from thermaflow.report.figures import STYLE
+from thermaflow.report.learning_figures import learning_section
+from thermaflow.report.material import material_sections
+from thermaflow.report.overview import overview, predictions_by_row
 from thermaflow.storage import queries
 from thermaflow.storage.config import StoreLike, as_store, store_errors
-from thermaflow.storage.results import ResultStore
 
-Row = Mapping[str, Any]
-
-_NOT_FACTS = ("structure", "properties", "schema_version", "material_id", "engine_id", "name")
+PACK = 20  # materials that are compressed together; the page opens only the pack that it needs
+MANY = 200  # materials, above which each shows only some of its modes
+MOST_MODES = 200
+EXACT = 64  # an array with fewer numbers keeps all its digits
+DROPPED_BITS = 10  # of a float32, which leaves four digits
 
 
 def write_report(
@@ -29,69 +34,70 @@ def write_report(
     query: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Path:
-    """Write the rows that match `query`, the failures, and every learning step."""
+    """Write the rows that match `query`, and every learning step, as one offline HTML file."""
     opened = as_store(store, create=False)
-    rows = queries.results(opened, query)
-    details = []
+    rows, studies = queries.results(opened, query), queries.learning_results(opened)
+    predictions = predictions_by_row(rows, studies)
+    most_modes, packs = MOST_MODES if len(rows) > MANY else None, []
     with store_errors(opened.job_store.docs_store):
-        for row in rows:
-            details.append(_packed(_details(row, opened)))
+        for start in range(0, len(rows), PACK):
+            materials = [
+                material_sections(row, opened, predictions[row["material_id"]], most_modes)
+                for row in rows[start : start + PACK]
+            ]
+            packs.append(_packed(materials))
             if on_progress is not None:
-                on_progress(len(details), len(rows))
-    columns = table_columns(rows)
-    predicted = {field for row in rows for field in row if field.startswith("predicted_")}
-    for field in sorted(f for f in predicted if f"{f}_interval" in predicted):
-        columns[field] = field.replace("_", " ")
-    content = {
-        "counts": queries.status(opened)["materials"],
-        "engines": sorted({row["engine_label"] for row in rows}),
-        "columns": list(columns.values()),
-        "rows": [[row.get(field) for field in columns] for row in rows],
-        "details": details,
-        "problems": [problem for row in rows for problem in queries.causes(row)],
-    }
-    return write_page(Path(path), queries.learning_results(opened), content)
+                on_progress(start + len(materials), len(rows))
+    content = overview(rows, predictions) | {"query": query, "pack": PACK}
+    return write_page(Path(path), studies, content, packs)
 
 
-def write_page(path: Path, studies: Iterable[Row], content: Row | None = None) -> Path:
-    """Each study has a `name` and a `summary`, and whatever `learning_figures` can draw."""
-    sections = [
-        {
-            "name": each["name"],
-            "engine": each.get("engine_label"),
-            "summary": each["summary"],
-            "figures": list(learning_figures(each)),
-        }
-        for each in studies
-    ]
-    # Without "<", no text can close the script element that holds it.
-    data = orjson.dumps({**(content or {}), "learning": sections}).decode().replace("<", "\\u003c")
+def write_page(
+    path: Path, studies: Iterable[Row], content: Row | None = None, packs: Sequence[str] = ()
+) -> Path:
+    """Each study has a `name` and a `summary`, and whatever `learning_section` can draw."""
+    data = {**(content or {}), "style": STYLE, "learning": list(map(learning_section, studies))}
     assets = files("thermaflow.report") / "assets"
-    page = (assets / "page.html").read_text("utf-8")
-    for name in ("style.css", "charts.js", "page.js"):
-        page = page.replace(f"/*{name}*/", (assets / name).read_text("utf-8"))
+    parts = {name: (assets / name).read_text("utf-8") for name in ("style.css", "page.js")}
+    # Without "<", no text can close the script element that holds it.
+    text = orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY).decode().replace("<", "\\u003c")
+    parts |= {"vega": _library(), "data": text, "packs": "\n".join(packs)}
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        unfinished.write_text(page.replace("/*data*/", data), "utf-8")
+        with unfinished.open("w", encoding="utf-8") as file:
+            for place, piece in enumerate((assets / "page.html").read_text("utf-8").split("@@")):
+                file.write(parts[piece] if place % 2 else piece)
         return unfinished.replace(path)
     except OSError as error:
         unfinished.unlink(missing_ok=True)
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _details(row: Row, store: ResultStore) -> dict[str, Any]:
-    units = {f: u for each in row["properties"].values() for f, u in each.get("units", {}).items()}
-    curves = store.get_blob(row["properties"]["conductivity"]["key"]) if row.get("kappa") else None
-    return {
-        "facts": [
-            [field, value, "" if units.get(field, "1") == "1" else units[field]]
-            for field, value in row.items()
-            if field not in _NOT_FACTS and value is not None
-        ],
-        "figures": list(material_figures(row, curves)),
-    }
+@cache
+def _library() -> str:
+    """Vega-Lite, which draws the figures, as the package that draws the files has it."""
+    import vl_convert
+
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
 
 
-def _packed(value: Mapping[str, Sequence]) -> str:
-    """Compressed apart, so that the page opens only the material that is clicked."""
-    return base64.b64encode(zlib.compress(orjson.dumps(value), 3)).decode()
+def _packed(materials: list[Any]) -> str:
+    """Their JSON and, apart, the numbers of their large arrays. `unpack` in page.js undoes it.
+
+    The numbers are differences along a curve, with the sign in the lowest bit, split into bytes.
+    """
+    arrays = [np.empty(0)]
+
+    def set_aside(array: np.ndarray) -> dict[str, Any]:
+        if array.size < EXACT:
+            return {"shape": array.shape, "values": array.ravel().tolist()}
+        arrays.append(array.ravel())
+        return {"shape": array.shape}
+
+    text = zlib.compress(orjson.dumps(materials, default=set_aside), 2)
+    bits = np.concatenate(arrays, dtype=np.float32).view(np.int32)
+    steps = np.diff((bits + (1 << DROPPED_BITS - 1)) >> DROPPED_BITS, prepend=np.int32(0))
+    planes = (steps << 1 ^ steps >> 31).astype("<u4").view(np.uint8).reshape(-1, 4).T[:3]
+    runs = zlib.compressobj(strategy=zlib.Z_RLE)
+    numbers = runs.compress(planes.tobytes()) + runs.flush()
+    return " ".join(base64.b64encode(each).decode() for each in (text, numbers))

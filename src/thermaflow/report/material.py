@@ -1,0 +1,113 @@
+"""A material's sections, in the order of a paper's. Each is one function that yields blocks."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from thermaflow.report import heat
+from thermaflow.report.advice import advice
+from thermaflow.report.blocks import Block, Row, caution, items, listed, number, table
+from thermaflow.report.crystal import crystal_section
+from thermaflow.report.figures import axis, chart, layer
+from thermaflow.report.methods import Methods
+from thermaflow.report.quantities import quantities, spoken, target_label
+from thermaflow.report.references import as_text
+from thermaflow.report.trust import cautions, engine_sentence, trust_section
+from thermaflow.storage.queries import causes
+from thermaflow.storage.results import ResultStore
+from thermaflow.storage.rows import computed
+
+Section = dict[str, Any]
+Prediction = tuple[Mapping[str, Any], Mapping[str, Any]]  # a learning step, and its entry for a row
+
+# Any other property is shown from the fields of its document.
+OWN_SECTIONS = ("conductivity",)
+
+
+def material_sections(
+    row: Row,
+    store: ResultStore,
+    predictions: Sequence[Prediction] = (),
+    most_modes: int | None = None,
+) -> list[Section]:
+    has_cell, has_kappa = bool(row.get("structure")), bool(row.get("kappa"))
+    curves = has_kappa and store.get_blob(row["properties"]["conductivity"]["key"])
+    kinds = [kind for kind in computed(row) if kind not in OWN_SECTIONS]
+    sections: dict[str, Any] = {
+        "": _opening(row),
+        "Crystal": has_cell and crystal_section(row),
+        "Thermal conductivity": has_kappa and heat.conductivity_section(row),
+        "Where the heat is carried": curves and heat.carriers_section(row, curves),
+        "What scatters it": curves and heat.scattering_section(row, curves, most_modes),
+        "Phonons": curves and heat.phonon_section(row, curves),
+        "Properties": _properties(row, kinds),
+        "Predictions": _predictions(predictions),
+        "How far to trust it": has_cell and trust_section(row),
+        "Methods": has_cell and _methods(row),
+    }
+    made = ({"title": title, "blocks": list(blocks or ())} for title, blocks in sections.items())
+    return [each for each in made if each["blocks"]]
+
+
+def figures_in(sections: Iterable[Section]) -> Iterator[dict[str, Any]]:
+    blocks = (block for section in sections for block in section["blocks"])
+    return (block for block in blocks if isinstance(block, dict) and "spec" in block)
+
+
+def _opening(row: Row) -> Iterator[Block]:
+    origin = {"From": row.get("source"), "Campaign": row.get("campaign")}
+    if at := row.get("completed_at"):
+        origin["Finished"] = f"{at[:10]} {at[11:16]} UTC"
+    yield {"aside": " · ".join(f"{name}: {text}" for name, text in origin.items() if text)}
+    if row.get("kappa"):
+        yield {"lead": heat.headline(row)}
+    if row.get("structure"):
+        yield engine_sentence(row)
+    if waiting := [k for k, each in computed(row).items() if each["status"] == "pending"]:
+        names = listed([name.replace("_", " ") for name in waiting])
+        yield caution(f"Not computed yet: {names}. Running the campaign again resumes it.")
+    for each in causes(row):
+        text = f"{spoken(each['property'])}, {each['status']}: {each['reason']}."
+        yield {"caution": text, "advice": advice(each["status"], each["reason"])}
+    yield from map(caution, cautions(row))
+
+
+def _properties(row: Row, kinds: Sequence[str]) -> Iterator[Block]:
+    found = [each for kind in kinds for each in quantities(row, kind)]
+    if numbers := [each for each in found if each.shape == "number"]:
+        lines = ([each.title, row[each.field], each.unit, each.description] for each in numbers)
+        yield table(["Quantity", "Value", "Unit", "Note"], lines)
+    for each in found:
+        value = row[each.field]
+        if each.shape == "series":
+            columns = {"temperature_K": row["temperatures"], each.field: value}
+            across, up = axis("temperature_K", "Temperature (K)"), axis(each.field, each.label)
+            line = layer({"type": "line", "point": True})
+            yield chart(each.field, each.title, each.description, columns, line, x=across, y=up)
+        elif each.shape == "other" and isinstance(value[0], list) and len(value) == len(value[0]):
+            yield f"{each.label}. {each.description}."
+            yield table([], ([f"{element:z.1f}" for element in line] for line in value))
+    if series := [each for each in found if each.shape == "series"]:
+        lines = zip(row["temperatures"], *(row[each.field] for each in series), strict=True)
+        yield table(["T (K)", *(each.label for each in series)], lines) | {"across": True}
+
+
+def _predictions(predictions: Sequence[Prediction]) -> Iterator[Block]:
+    for study, each in predictions:
+        text = f"{target_label(study)}, from the learning step {study['name']}: "
+        if each["label"] is None:
+            span = f"{study['level']:.0%} interval" if "level" in study else "spread of the models"
+            ends = f"{number(each['low'], 3)} to {number(each['high'], 3)}"
+            text += f"predicted as {number(each['prediction'], 3)} ({span}: {ends}), not computed."
+            yield text + (f" Doubtful: {each['extrapolation']}." if each["extrapolation"] else "")
+            continue
+        text += f"the model was trained on this material's {number(each['label'])}"
+        text += f", so its {number(each['prediction'], 3)} is a fit and no prediction."
+        if each.get("held_out") is not None:
+            text += f" Without this material it predicts {number(each['held_out'], 3)}."
+        yield text
+
+
+def _methods(row: Row) -> Iterator[Block]:
+    methods = Methods(row)
+    yield methods.text
+    yield items(map(as_text, methods.cited), numbered=True)
