@@ -17,6 +17,7 @@ from thermaflow.report.blocks import printable
 WIDTH = 120
 LOG_SECONDS = 10.0
 MOST_RUNNING = 8
+ENOUGH_TO_JUDGE = 100  # finished pieces, from which the time left is told
 
 
 def print_json(value: Any) -> None:
@@ -75,11 +76,12 @@ class Progress:
 
     def __init__(self, unit: str) -> None:
         self.unit, self.started = unit, time.monotonic()
-        self.count = "starting"
+        self.count, self.share = "starting", 0.0
         self.since: dict[str, float] = {}
 
     def __call__(self, done: int, total: int, unit: str | None = None) -> None:
         self.count = f"{done}/{total} {unit or self.unit}"
+        self.share = done / total if unit is None and done >= ENOUGH_TO_JUDGE else 0.0
 
     def running(self, names: Sequence[str]) -> None:
         self.since = {name: self.since.get(name, time.monotonic()) for name in names}
@@ -87,6 +89,10 @@ class Progress:
     def lines(self) -> list[str]:
         now, jobs = time.monotonic(), list(self.since.items())
         lines = [f"{self.count}, after {duration(now - self.started)}"]
+        if 0 < self.share < 0.9:  # the last jobs are often the long ones
+            lines[0] += (
+                f"; at this pace {duration((now - self.started) * (1 / self.share - 1))} more"
+            )
         for name, since in jobs[:MOST_RUNNING]:
             shown = printable(name if len(name) < 100 else f"{name[:50]}…{name[-49:]}")
             lines.append(f"  {shown}: {duration(now - since)}")

@@ -76,7 +76,8 @@ def _print_plan(planned: dict[str, Any]) -> None:
     )
     more = ", which add more as they run" if planned["adds_jobs"] else ""
     print(f"\n{planned['jobs']} jobs for {planned['materials']} materials{more}.")
-    print(f"Roughly {duration(planned['estimated_seconds'])} on {planned['cores']} cores.")
+    cores = f"{planned['cores']} core{'s' * (planned['cores'] > 1)}"
+    print(f"Roughly {duration(planned['estimated_seconds'])} on {cores}.")
 
 
 def _has_a_result(row: dict[str, Any]) -> bool:

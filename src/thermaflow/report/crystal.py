@@ -1,5 +1,6 @@
 """The relaxed crystal in its conventional cell."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
@@ -34,6 +35,10 @@ def _centring(letter: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return axes, inverse, np.unique((shifts + 1e-9).round(9) % 1 // 1e-6 * 1e-6, axis=0)
 
 
+def group_symbol(plain: str) -> str:
+    return re.sub(r"_(\d)", lambda screw: "₀₁₂₃₄₅"[int(screw[1])], plain)
+
+
 def crystal_section(row: Row) -> Iterator[Block]:
     plain = as_plain(row["structure"])
     axes, inverse, shifts = _centring(row["space_group"][0])
@@ -43,7 +48,7 @@ def crystal_section(row: Row) -> Iterator[Block]:
     angles = np.degrees(np.arccos((metric / lengths / lengths[:, None])[[1, 0, 0], [2, 2, 1]]))
     count = len(sites)
     yield (
-        f"{row['formula']} relaxes to the space group {row['space_group']} "
+        f"{row['formula']} relaxes to the space group {group_symbol(row['space_group'])} "
         f"(no. {row['space_group_number']}), with {count} atom{'s' * (count > 1)} in the primitive "
         f"cell. The conventional cell has a, b, c = {number(lengths.tolist())} Å and "
         f"α, β, γ = {'°, '.join(map(number, angles.round(2).tolist()))}°."

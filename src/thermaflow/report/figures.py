@@ -26,7 +26,7 @@ STYLE: Spec = {
         "axis": _TEXT | {"grid": False, "domain": False, "tickColor": "black", "labelFlush": False},
         "axisQuantitative": {"tickCount": 5, "format": ".6~g"},
         "legend": _TEXT | {"orient": "bottom", "offset": 8, "symbolOpacity": 1, "labelLimit": 200},
-        "range": {"category": COLORS, "ordinal": {"scheme": "plasma", "extent": [0.1, 0.8]}},
+        "range": {"category": COLORS, "ordinal": {"scheme": "plasma", "extent": [-0.1, 1]}},
         "mark": {"color": COLORS[0]},
         "line": {"strokeWidth": 1.5},
         "point": {"filled": True, "size": 40, "opacity": 0.85},
@@ -134,6 +134,6 @@ def property_map() -> Figure:
             tooltip={"field": "name"},
         ),
         layer(names, text={"field": "name"}),
-        x=axis("x", None, padding=20),
-        y=axis("y", None, padding=20),
+        x=axis("x", None),
+        y=axis("y", None),
     )

@@ -101,14 +101,19 @@ def phonon_section(row: Row, curves: Curves) -> Iterator[Block]:
     labels = f"{orjson.dumps(bands['labels']).decode()}[indexof({ticks}, datum.value)]"
     path = axis("distance_per_angstrom", None, domain=[0, ticks[-1]], nice=False)
     path["axis"] = {"values": ticks, "labelExpr": labels, "grid": True, "labelOverlap": False}
-    path["axis"]["tickCount"] = len(ticks)
+    path["axis"] |= {"tickCount": len(ticks), "gridColor": "black", "gridOpacity": 0.2}
+    distances = np.array(bands["distances"])
+    gaps = np.diff(distances, prepend=0)  # next to nothing at a corner, where the path may jump
     columns = {
         "band": np.arange(1.0, len(frequencies) + 1)[:, None],
-        "distance_per_angstrom": np.array(bands["distances"]),
+        "segment": np.cumsum(gaps < 0.1 * gaps.mean(), dtype=float),
+        "distance_per_angstrom": distances,
         "frequency_THz": frequencies,
     }
     corners = ", ".join(f"{k} {at:.4g}" for k, at in zip(bands["labels"], ticks, strict=True))
-    lines = layer({"type": "line", "strokeWidth": 1}, detail={"field": "band"})
+    lines = layer(
+        {"type": "line", "strokeWidth": 1}, detail=[{"field": "band"}, {"field": "segment"}]
+    )
     drawn = chart("dispersion", "Phonon dispersion", "", columns, lines, x=path, y=FREQUENCY)
     yield drawn | {"note": f"The path's corners, in 1/Å: {corners}."}
     columns = {
@@ -140,7 +145,8 @@ def carriers_section(row: Row, curves: Curves) -> Iterator[Block]:
         f"{reached(frequencies, spectra[0].cumsum(), 0.5)} THz. Half is in mean free paths under "
         f"{reached(lengths, on_mesh[0], 0.5)} nm, and nine tenths under "
         f"{reached(lengths, on_mesh[0], 0.9)} nm: grains or films of such sizes would lower κ."
-        + (f" Tunnelling between modes carries {percent(coherent)} of κ." if coherent else "")
+        + f" Tunnelling between modes carries {percent(coherent)} of κ."
+        * (coherent > 0.005)
     )
     scaled = ""
     if abs((factor := float(scale[0, 0])) - 1) > 0.001:
@@ -197,10 +203,11 @@ def scattering_section(row: Row, curves: Curves, most_modes: int | None) -> Iter
         )
     yield text
     step = -(-len(modes["frequencies"]) // most_modes) if most_modes else 1
+    kept = 1 if most_modes else None  # of the temperatures
     columns = {
-        "temperature_K": np.array(row["temperatures"])[:, None],
+        "temperature_K": np.array(row["temperatures"][:kept])[:, None],
         "frequency_THz": np.array(modes["frequencies"][::step]),
-        "lifetime_ps": np.array([each[::step] for each in modes["lifetimes"]]),
+        "lifetime_ps": np.array([each[::step] for each in modes["lifetimes"][:kept]]),
     }
     if "speeds" in modes and not most_modes:  # which earlier results lack
         speeds = np.array(modes["speeds"])

@@ -31,6 +31,8 @@ def learning_notes(study: Study) -> Iterator[str]:
     """What its summary does not say."""
     if "target" in study and (label := target_label(study)) != study["target"]:
         yield f"{study['target']} is: {label}."
+    if any(each.get("held_out") is not None for each in study.get("predictions", ())):
+        yield "Where the value is known, only `held out` is a prediction; any other is a fit."
     if (best := study.get("best")) and best["prediction"] is None:
         yield f"The best, {best['name']}, was drawn at random; the search found none better."
 

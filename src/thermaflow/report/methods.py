@@ -70,8 +70,8 @@ class Methods:
     def _of_relaxation(self, settings: Row) -> Iterator[str]:
         limits = settings["convergence"]
         yield (
-            f"The cell was symmetrised with spglib{self.cite('togo2024')}, and it and its "
-            f"atoms were relaxed with tolerances of {limits['force_tolerance']:g} eV/Å for forces and "
+            f"The cell was symmetrised with spglib{self.cite('togo2024')}, and "
+            f"relaxed with its atoms, to {limits['force_tolerance']:g} eV/Å for forces and "
             f"{limits['stress_tolerance']:g} GPa for stress."
         )
 

@@ -9,10 +9,10 @@ from thermaflow.report.blocks import Row
 from thermaflow.report.figures import property_map
 from thermaflow.report.heat import interval
 from thermaflow.report.material import Prediction
-from thermaflow.report.quantities import quantities, target_label
+from thermaflow.report.quantities import kinds, quantities, target_label
 from thermaflow.report.trust import engine_sentence
 from thermaflow.storage.queries import causes
-from thermaflow.storage.rows import PREDICTED, computed
+from thermaflow.storage.rows import PREDICTED
 
 Column = dict[str, Any]
 _PLAIN = ("material_id", "name", "formula", "elements", "status", "engine_label", "temperatures")
@@ -57,7 +57,9 @@ def _labels(rows: Sequence[Row]) -> Iterator[Column]:
 
 
 def _computed(rows: Sequence[Row]) -> Iterator[Column]:
-    found = {q.field: q for row in rows for kind in computed(row) for q in quantities(row, kind)}
+    asked = {"properties": {kind: each for row in rows for kind, each in row["properties"].items()}}
+    valued = {name: each for row in rows for name, each in row.items() if each is not None}
+    found = {each.field: each for kind in kinds(asked) for each in quantities(valued | asked, kind)}
     for field, each in found.items():
         if each.shape == "other":
             continue
@@ -79,7 +81,7 @@ def _predicted(
     for place, row in enumerate(rows):
         for study, each in predictions.get(row["material_id"], ()):
             if (name := study["name"]) not in columns:
-                label = f"Predicted: {target_label(study).replace('_', ' ')}"
+                label = f"Predicted: {target_label(study)}"
                 label += f", by {name}" if name != study["target"] else ""
                 note = "A prediction for a material in the training set was made without it."
                 columns[name] = {"id": PREDICTED + name, "label": label, "heading": label}

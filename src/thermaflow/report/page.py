@@ -1,9 +1,11 @@
 """Assemble the report. Data travels as JSON and is only ever shown as text."""
 
 import base64
+import gc
 import os
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -22,12 +24,25 @@ from thermaflow.storage import queries
 from thermaflow.storage.config import StoreLike, as_store, store_errors
 
 PACK = 20  # materials that are compressed together; the page opens only the pack that it needs
-MANY = 200  # materials, above which each shows only some of its modes
+# Above this many materials, each shows fewer modes, and its curves are good to 0.15%, not 0.06%.
+MANY = 200
 MOST_MODES = 200
 EXACT = 64  # an array with fewer numbers keeps all its digits
-DROPPED_BITS = 10  # of a float32, which leaves four digits
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Nothing here makes cycles, and scanning the rows for them takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def write_report(
     store: StoreLike,
     path: str | Path,
@@ -38,17 +53,19 @@ def write_report(
     opened = as_store(store, create=False)
     rows, studies = queries.results(opened, query), queries.learning_results(opened)
     predictions = predictions_by_row(rows, studies)
-    most_modes, packs = MOST_MODES if len(rows) > MANY else None, []
+    most_modes, dropped = (MOST_MODES, 14) if len(rows) > MANY else (None, 10)  # bits of a float32
+    packs = []
     with store_errors(opened.job_store.docs_store):
         for start in range(0, len(rows), PACK):
             materials = [
                 material_sections(row, opened, predictions[row["material_id"]], most_modes)
                 for row in rows[start : start + PACK]
             ]
-            packs.append(_packed(materials))
+            packs.append(_packed(materials, dropped))
             if on_progress is not None:
                 on_progress(start + len(materials), len(rows))
-    content = overview(rows, predictions) | {"query": query, "pack": PACK}
+    packing = {"size": PACK, "dropped": dropped}
+    content = overview(rows, predictions) | {"query": query, "packing": packing}
     return write_page(Path(path), studies, content, packs)
 
 
@@ -81,10 +98,10 @@ def _library() -> str:
     return vl_convert.javascript_bundle()  # type: ignore[call-arg]
 
 
-def _packed(materials: list[Any]) -> str:
+def _packed(materials: list[Any], dropped: int) -> str:
     """Their JSON and, apart, the numbers of their large arrays. `unpack` in page.js undoes it.
 
-    The numbers are differences along a curve, with the sign in the lowest bit, split into bytes.
+    The numbers are second differences, with the sign in the lowest bit, split into bytes.
     """
     arrays = [np.empty(0)]
 
@@ -94,9 +111,9 @@ def _packed(materials: list[Any]) -> str:
         arrays.append(array.ravel())
         return {"shape": array.shape}
 
-    text = zlib.compress(orjson.dumps(materials, default=set_aside), 2)
+    text = zlib.compress(orjson.dumps(materials, default=set_aside))
     bits = np.concatenate(arrays, dtype=np.float32).view(np.int32)
-    steps = np.diff((bits + (1 << DROPPED_BITS - 1)) >> DROPPED_BITS, prepend=np.int32(0))
+    steps = np.diff((bits + (1 << dropped - 1)) >> dropped, 2, prepend=np.zeros(2, np.int32))
     planes = (steps << 1 ^ steps >> 31).astype("<u4").view(np.uint8).reshape(-1, 4).T[:3]
     runs = zlib.compressobj(strategy=zlib.Z_RLE)
     numbers = runs.compress(planes.tobytes()) + runs.flush()

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
+from thermaflow.extensions import LABEL_TITLES
 from thermaflow.properties.registry import PROPERTIES, maker_class
 from thermaflow.report.blocks import Row
+from thermaflow.storage.rows import computed
 
 
 class Described(NamedTuple):
@@ -44,6 +46,12 @@ def described(kind: str) -> dict[str, Described]:
     }
 
 
+def kinds(row: Row) -> list[str]:
+    """Its properties, with the cheap ones first."""
+    own = computed(row)
+    return [each for each in PROPERTIES | own if each in own]
+
+
 def quantities(row: Row, kind: str) -> Iterator[Described]:
     """Those that the row has. A property that is not installed here is known by its units."""
     if kind in PROPERTIES:
@@ -55,10 +63,10 @@ def quantities(row: Row, kind: str) -> Iterator[Described]:
 
 
 def target_label(study: Mapping[str, Any]) -> str:
-    """A learning step's target, with its unit if the campaign computed it."""
+    """A learning step's target, with its unit where that is known."""
     target = study["target"]
-    if study.get("labels") or "engine_id" not in study:  # the user's table, in the user's unit
-        return target
+    if study.get("labels") or "engine_id" not in study:  # a user's table has the user's unit
+        return LABEL_TITLES.get(study.get("labels", ""), target)
     for each in (each for kind in PROPERTIES for each in described(kind).values()):
         if target == each.field:
             return each.label

@@ -55,7 +55,7 @@ async function draw(node, figure, changes) {
 
 function addFigure(parent, figure, owner, size = {}) {
   const frame = add(parent, "figure");
-  const picture = add(frame, "div", null, { role: "img", ariaLabel: figure.title });
+  const picture = add(add(frame, "div", null, { role: "img", ariaLabel: figure.title }), "div");
   const caption = add(frame, "figcaption");
   add(caption, "b", `${figure.title}. `);
   caption.append(`${figure.caption} `);
@@ -115,15 +115,15 @@ function addSections(parent, sections, owner) {
 }
 
 async function unpack(index) {
-  const [text, numbers] = byId("packs").textContent.split("\n")[Math.floor(index / data.pack)].split(" ").map((part) => {
+  const [text, numbers] = byId("packs").textContent.split("\n")[Math.floor(index / data.packing.size)].split(" ").map((part) => {
     const bytes = Uint8Array.from(atob(part), (char) => char.charCodeAt(0));
     return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
   });
   const planes = new Uint8Array(await numbers.arrayBuffer());
   const bits = new Int32Array(planes.length / 3);
-  for (let i = 0, sum = 0; i < bits.length; i++) {
+  for (let i = 0, slope = 0, sum = 0; i < bits.length; i++) {
     const step = planes[i] | (planes[i + bits.length] << 8) | (planes[i + 2 * bits.length] << 16);
-    bits[i] = (sum += (step >> 1) ^ -(step & 1)) << 10;
+    bits[i] = (sum += slope += (step >> 1) ^ -(step & 1)) << data.packing.dropped;
   }
   let used = 0;
   const floats = new Float32Array(bits.buffer);
@@ -132,7 +132,7 @@ async function unpack(index) {
     const part = floats.subarray(used, (used += value.shape.reduce((a, b) => a * b)));
     return { ...value, values: Array.from(part, (each) => +each.toPrecision(4)) };
   };
-  return JSON.parse(await text.text(), fill)[index % data.pack];
+  return JSON.parse(await text.text(), fill)[index % data.packing.size];
 }
 
 // The overview
@@ -243,7 +243,7 @@ async function showMap() {
   const axes = ["x", "y"].map((key) => {
     const [column, log] = [measured.find((each) => each.id === setting(key)), control(`log${key}`).checked];
     const title = atTemperature(column, column.label);
-    Object.assign(figure.spec.encoding[key], { title, scale: { ...figure.spec.encoding[key].scale, type: log ? "log" : "linear", nice: !log } });
+    Object.assign(figure.spec.encoding[key], { title, scale: { padding: 24, nice: false, ...(log ? { type: "log" } : { zero: false }) } });
     return { title, value: (n) => valueOf(column, n), has: (n) => valueOf(column, n) !== null && !(log && valueOf(column, n) <= 0) };
   });
   const placed = kept.filter((n) => axes.every((axis) => axis.has(n)));
@@ -255,6 +255,7 @@ async function showMap() {
   if (new Set(engine).size < 2) delete points.encoding.color;
   if (placed.length > MOST_NAMED) (figure.spec.layer = [points]), Object.assign(points.mark, { size: 22, opacity: 0.6 });
   byId("map").replaceChildren();
+  if (!placed.length) return add(byId("map"), "p", "No material that matches has both values.");
   const earlier = map;
   map = addFigure(byId("map"), figure, data.title || "thermaflow", { height: 380 })();
   (await map).addEventListener("click", (_, item) => item?.datum?.id && (location.hash = `material=${item.datum.id}`));

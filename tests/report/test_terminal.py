@@ -1,0 +1,83 @@
+import json
+import time
+
+import pytest
+
+import thermaflow as tf
+from thermaflow.cli import output
+from thermaflow.cli.main import main
+from thermaflow.cli.tables import print_rows
+
+COMPUTE = ["compute", "fcc:Al", "--engine", "emt", "--properties", "conductivity"]
+
+
+def printed(capsys):
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 120
+    assert text.replace("\n", "").isprintable()
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("command", ["results", "status"])
+def test_every_status_fits_120_columns_and_says_what_to_try(varied, capsys, command):
+    assert main([command, str(varied)]) == 0
+    assert "What to try: The crystal lowers its energy" in printed(capsys)
+
+
+def test_each_temperature_has_a_line_with_the_tensor(aluminium, capsys):
+    lists = ("temperatures", "kappa", "kappa_error", "kappa_interval", "kappa_tensor")
+    print_rows([aluminium | {name: aluminium[name] * 2 for name in lists} | {"name": "x" * 300}])
+    text = printed(capsys)
+    assert text.count("500 5.875 2.0–17 5.875 5.875 5.875") == 2
+    assert "electrons carry most of its heat" in text
+
+
+def test_a_log_names_the_running_job_while_none_ends(capsys, monkeypatch):
+    monkeypatch.setattr(output, "LOG_SECONDS", 0.01)
+    with output.progress_bar("jobs") as show:
+        show(1, 2)
+        show.running(["Si force constants"])
+        logged = ""
+        while "Si force constants" not in logged:
+            time.sleep(0.01)
+            logged += capsys.readouterr().err
+    assert "1/2 jobs" in logged
+
+
+def test_compute_reaches_any_setting_and_reports_each_stage(tmp_path, capsys, monkeypatch):
+    stages = set()
+    monkeypatch.setattr(output.Progress, "running", lambda _, names: stages.update(names))
+    settings = [
+        "conductivity.sampling.temperature=500",
+        "conductivity.sampling.supercell = [3, 3, 3]",
+        "conductivity.sampling.error_target=null",
+        "conductivity.isotopes=false",
+        "conductivity.mesh=7",
+        "relaxation.force_tolerance=2e-3",
+    ]
+    words = [*COMPUTE, "--temperature", "400", "--out", str(tmp_path), "--workers", "1", "--json"]
+    assert main([*words, *(f"--set={each}" for each in settings)]) == 0
+    [row] = json.loads(capsys.readouterr().out)
+    assert (row["sampling_temperature"], row["supercell_atoms"], row["mesh"]) == (500, 27, [7] * 3)
+    assert row["properties"]["relaxation"]["settings"]["convergence"]["force_tolerance"] == 0.002
+    assert "Al force constants" in stages
+    modes = tf.curves(tmp_path, "Al")["modes"]
+    assert 3 < modes["speed_km_s"].max() < 7  # the speed of sound in aluminium is 6.4 km/s
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("conductivity.mesh", "write KEY=VALUE"),
+        ("conductivity..mesh=3", "write KEY=VALUE"),
+        ("conductivty.mesh=3", "Did you mean 'conductivity'"),
+        ("conductivity.sampling.temperatur=3", "Did you mean 'temperature'"),
+        ("conductivity.mesh=[3, 3", "not valid YAML"),
+        ("conductivity.mesh=many", "mesh = 'many'"),
+        ("engine.name=gpaw", "clashes"),
+        ("materials.x=1", "clashes"),
+    ],
+)
+def test_a_bad_setting_is_named(setting, message, tmp_path, capsys):
+    assert main([*COMPUTE, "--out", str(tmp_path / "out"), "--set", setting]) == 2
+    assert message in capsys.readouterr().err
