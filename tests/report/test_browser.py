@@ -160,6 +160,14 @@ def test_every_figure_is_drawn_and_saved_with_its_numbers(page, varied):
         np.testing.assert_allclose(numbers, table, rtol=6e-4, atol=1e-30)
 
 
+def test_a_large_report_keeps_three_digits(page, varied, tmp_path, monkeypatch):
+    monkeypatch.setattr("thermaflow.report.page.MANY", 10)
+    page.goto(tf.write_report(varied, tmp_path / "large.html").as_uri())
+    visit(ready(page), "Zz49")
+    numbers = pd.read_csv(saved(page, "Phonon dispersion as CSV").path())
+    np.testing.assert_allclose(numbers, tf.curves(varied, "Zz49")["dispersion"], rtol=1.5e-3)
+
+
 def test_every_status_explains_itself(page):
     expected = {
         "pending": "Not computed yet",

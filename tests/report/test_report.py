@@ -17,8 +17,13 @@ from pymatgen.core import Structure
 
 import thermaflow as tf
 from thermaflow.cli.main import main
+from thermaflow.cli.tables import print_rows
+from thermaflow.documents import Document, Values, quantity
 from thermaflow.material import to_plain
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
+from thermaflow.properties.base import PropertyMaker
+from thermaflow.properties.registry import PROPERTIES
+from thermaflow.report import quantities
 from thermaflow.report.advice import advice
 from thermaflow.report.blocks import number
 from thermaflow.report.crystal import crystal_section
@@ -115,15 +120,44 @@ def test_each_interval_is_called_what_it_is(released, aluminium):
     assert "90%" not in text
 
 
-def test_a_fit_is_never_shown_as_a_prediction(released):
-    rows, [study] = tf.results(released[2]), tf.learning_results(released[2])
+def test_a_row_of_format_1_that_never_started_is_shown(released, capsys):
+    row = {"name": "KCl", "material_id": "k", "engine_label": "", "status": "pending"}
+    row["properties"] = {"elasticity": {"status": "pending", "reason": None, "key": None}}
+    assert "Not computed yet: elasticity" in words(row, released[1])
+    assert overview([row], {})["rows"]["status"] == ["pending"]
+    print_rows([row])
+    assert "pending" in capsys.readouterr().out
+
+
+def test_a_new_property_is_shown_from_its_document_alone(released, aluminium, monkeypatch):
+    class Expansion(Values):
+        expansion: list[float] = quantity("1/K", "Linear", series=True, title="Thermal expansion")
+
+    class Maker(PropertyMaker):
+        document = Document[Expansion]
+
+    monkeypatch.setitem(PROPERTIES, "expansion", "")
+    known = quantities.maker_class
+    monkeypatch.setattr(quantities, "maker_class", lambda k: known(k) if PROPERTIES[k] else Maker)
+    row = copy.deepcopy(aluminium) | {"expansion": [1e-5, 2e-5, 3e-5]}
+    row["properties"]["expansion"] = {"status": "ok"}
+    *_, drawn = figures_in(material_sections(row, tf.open_store(released[2])))
+    assert drawn["spec"]["encoding"]["y"]["title"] == "Thermal expansion (1/K)"
+    assert "['500', '2.000e-05']" in words(row, released[2])
+    assert overview([row], {})["columns"][-1]["values"] == [row["expansion"]]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_fit_is_never_shown_as_a_prediction(released, version):
+    store = released[version]
+    rows, [study] = tf.results(store), tf.learning_results(store)
     predictions = predictions_by_row(rows, [study])
     known = next(each for each in study["predictions"] if each["name"] == "Al")
     place = [row["name"] for row in rows].index("Al")
     column = overview(rows, predictions)["columns"][-1]
     assert column["label"] == "Predicted: Bulk modulus (GPa)"
     assert column["values"][place] == pytest.approx(known["held_out"], rel=1e-5)
-    assert "is a fit" in words(rows[place], released[2], predictions[known["material_id"]])
+    assert "is a fit" in words(rows[place], store, predictions[known["material_id"]])
 
 
 def test_a_search_is_not_credited_with_its_random_start():

@@ -81,3 +81,16 @@ def test_compute_reaches_any_setting_and_reports_each_stage(tmp_path, capsys, mo
 def test_a_bad_setting_is_named(setting, message, tmp_path, capsys):
     assert main([*COMPUTE, "--out", str(tmp_path / "out"), "--set", setting]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_estimate_follows_the_work_that_is_asked_for(tmp_path):
+    def seconds(**sampling):
+        settings = {"conductivity": {"sampling": sampling}}
+        campaign = {"materials": ["diamond:Si"], "engine": "gpaw", "properties": ["conductivity"]}
+        steps = tf.dry_run(campaign | {"settings": settings}, tmp_path)["steps"]
+        return next(each["seconds"] for each in steps if each["step"] == "force_constants")
+
+    fixed = {"error_target": None, "supercell": [3, 3, 3]}
+    few, many = (seconds(configurations=count, **fixed) for count in (20, 100))
+    assert 4 < many / few <= 5
+    assert seconds(error_target=None) > 4 * few  # in over three times as many atoms

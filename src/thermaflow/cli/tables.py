@@ -53,7 +53,7 @@ def _notes(rows: Sequence[Row], columns: Mapping[str, str]) -> Iterator[str]:
     references = {row.get("cohesive_energy_reference") or "" for row in rows} - {""}
     yield from (f"Atoms for E_coh: {reference}." for reference in sorted(references))
     if any(row.get("kappa") for row in rows):
-        yield "κ is the lattice part only. `thermaflow report` says what else it leaves out."
+        yield "κ leaves out electrons and more; `thermaflow report` says what."
     warned: dict[str, list[str]] = {}
     for row in rows:
         for text in cautions(row):
@@ -82,7 +82,7 @@ def _typical_errors(row: Row, columns: Mapping[str, str]) -> str:
         for field, heading in columns.items()
         if (error := row.get(f"{field}_typical_error")) is not None
     ]
-    text = f"Typical errors against DFT ({row['fidelity']}): {', '.join(errors)}."
+    text = f"Typical errors against DFT ({row.get('fidelity')}): {', '.join(errors)}."
     return f"{text} {row.get('fidelity_note') or ''}".strip() if errors else ""
 
 

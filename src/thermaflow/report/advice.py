@@ -18,7 +18,7 @@ ADVICE = {
         "the frequency is small, try a larger supercell there."
     ),
     r"not a stable solid|not self-consistent|unphysical forces": (
-        "The atoms move too far at this temperature: the crystal may melt, or leave what the "
+        "The atoms move too far at this temperature: the crystal may be liquid, or leave what the "
         f"engine knows. Lower temperature {_SAMPLING}, or try another engine."
     ),
     r"max_configurations": f"The fit needs more forces. Raise max_configurations {_SAMPLING}.",

@@ -38,7 +38,7 @@ def find_row(store: StoreLike, material: str, having: str = "relaxation") -> dic
         raise InputError(f"no material named {material!r} has a {having} in this store")
     if len(rows) > 1:
         choices = ", ".join(
-            f"{row['material_id']} ({row['engine_label']}, {row.get('source') or row['formula']})"
+            f"{row['material_id']} ({row['engine_label']}, {row.get('source') or row['status']})"
             for row in rows
         )
         raise InputError(f"several materials are named {material!r}; give one of {choices}")

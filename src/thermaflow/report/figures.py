@@ -87,7 +87,7 @@ def figure(
 ) -> Figure:
     """Series on two axes. An axis is its label, or `{"label": ..., "log": True}`."""
     across, up = (
-        axis(field, each) if isinstance(each, str) else axis(field, **each)
+        axis(field, **({"label": each} if isinstance(each, str) else each), padding=10, nice=False)
         for field, each in (("x", x), ("y", y))
     )
     columns = drawn[0]["columns"]

@@ -30,7 +30,7 @@ def learning_section(study: Study) -> dict[str, Any]:
 def learning_notes(study: Study) -> Iterator[str]:
     """What its summary does not say."""
     if "target" in study and (label := target_label(study)) != study["target"]:
-        yield f"{study['target']} is: {label}."
+        yield f"Values and errors: {label}."
     if any(each.get("held_out") is not None for each in study.get("predictions", ())):
         yield "Where the value is known, only `held out` is a prediction; any other is a fit."
     if (best := study.get("best")) and best["prediction"] is None:

@@ -87,8 +87,8 @@ def _properties(row: Row, kinds: Sequence[str]) -> Iterator[Block]:
             yield f"{each.label}. {each.description}."
             yield table([], ([f"{element:z.1f}" for element in line] for line in value))
     if series := [each for each in found if each.shape == "series"]:
-        lines = zip(row["temperatures"], *(row[each.field] for each in series), strict=True)
-        yield table(["T (K)", *(each.label for each in series)], lines) | {"across": True}
+        along = zip(row["temperatures"], *(row[each.field] for each in series), strict=True)
+        yield table(["T (K)", *(each.label for each in series)], along) | {"across": True}
 
 
 def _predictions(predictions: Sequence[Prediction]) -> Iterator[Block]:

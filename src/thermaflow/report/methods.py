@@ -43,6 +43,8 @@ class Methods:
                 f"For forces and stresses, the potential was fine-tuned with {row['anchor_cells']} "
                 f"cells computed with {self._source(reference, None)}."
             )
+        elif row["fidelity"].endswith("anchored"):  # a model that release 0.1 shipped
+            yield "The potential had been fine-tuned on DFT cells of this family of crystals."
         elif "PBEsol correction" in label:
             yield f"A fitted pair potential corrected it to PBEsol{self.cite('perdew2008')}."
 
@@ -64,7 +66,7 @@ class Methods:
             return f"the {learned} SevenNet{self.cite('park2024')} ({rest or 'default weights'})"
         if name.startswith("nequix"):
             return f"the {learned} Nequix-OAM-1-PFT{self.cite('koker2025', 'koker2026')}"
-        kind = {True: "density functional theory in ", False: "the interatomic potential "}
+        kind = {True: "density functional theory in ", False: "the calculator "}
         return label if is_dft is None else kind[is_dft] + label
 
     def _of_relaxation(self, settings: Row) -> Iterator[str]:
@@ -104,7 +106,8 @@ class Methods:
                 + self.cite("hellman2013a", "hellman2013b")
             )
         else:
-            drawn = f"with random displacements of {sampling['displacement']:g} Å"
+            drawn = "with random displacements"
+            drawn += f" of {size:g} Å" if (size := sampling.get("displacement")) else ""
         yield (
             "Second- and third-order force constants, with cutoffs of "
             f"{listed([f'{each:.2f}' for each in row['cutoffs']])} Å, were fitted to the forces in "

@@ -12,7 +12,10 @@ POOR_FIT = 0.3
 
 
 def engine_sentence(row: Row) -> str:
-    label = row["engine_label"]
+    if not (label := row["engine_label"]):  # a row of format 1 that was never started
+        return ""
+    if row["engine"] == "ase":  # which may be anything
+        return f"Computed with the calculator {label}."
     if row["fidelity"] == "dft":
         return f"Computed with density functional theory ({label})."
     if row["engine"] == "emt":
@@ -23,7 +26,7 @@ def engine_sentence(row: Row) -> str:
 
 def cautions(row: Row) -> Iterator[str]:
     """What a reader must know before quoting a number."""
-    if row["fidelity"] == "unanchored":
+    if row.get("fidelity") == "unanchored":
         yield f"The potential was not tuned for this crystal. {row['fidelity_note']}"
     if row.get("anchor_target_met") is False:
         yield "The fine-tuned potential missed its target for the error of forces."

@@ -63,7 +63,7 @@ function addFigure(parent, figure, owner, size = {}) {
   const offer = (kind, onclick) => add(buttons, "button", kind, { type: "button", ariaLabel: `${figure.title} as ${kind}`, onclick });
   for (const kind of ["svg", "png"]) {
     offer(kind.toUpperCase(), async () => {
-      const view = await draw(document.createElement("div"), figure, { title: owner.replace(/\p{C}/gu, " ") });
+      const view = await draw(document.createElement("div"), figure, { title: (figure.name === figure.title ? name : owner).replace(/\p{C}/gu, " ") });
       download(name, kind, await view.toImageURL(kind, kind === "png" ? 6 : 1));
       view.finalize();
     });
@@ -229,7 +229,7 @@ function showRows(all) {
       if (range) add(cell.firstChild, "small", ` ${format(range[0], 2)}–${format(range[1], 2)}`);
     }
   }
-  for (const node of document.querySelectorAll(".at")) node.textContent = ` at ${setting("T")} K`;
+  for (const node of document.querySelectorAll(".at")) node.textContent = ` at\u00a0${setting("T")}\u00a0K`;
   const filtered = kept.length < rows.name.length ? ` that match, of ${rows.name.length}` : "";
   byId("shown").textContent = kept.length ? `${start + 1}–${start + shown.length} of ${kept.length}${filtered}` : "No material matches the filters.";
   for (const id of ["previous", "next"]) byId(id).hidden = kept.length <= PAGE_ROWS;
@@ -315,7 +315,8 @@ function buildOverview() {
   byId("previous").onclick = () => (page--, update(false));
   byId("next").onclick = () => (page++, update(false));
   byId("save").onclick = () => {
-    const all = [...new Set([...listed, ...columns])];
+    const ends = (c) => ["low", "high"].map((end, i) => ({ ...c, label: `${c.label}, ${end}`, values: c.ranges.map((r) => r?.map((pair) => pair[i])) }));
+    const all = [...new Set([...listed, ...columns])].flatMap((c) => [c, ...(c.ranges ? ends(c) : [])]);
     saveCsv(`${data.title} materials`, all.map((c) => atTemperature(c, c.label ?? c.heading)), kept.map((n) => all.map((c) => valueOf(c, n))));
   };
   onbeforeprint = () => byId("overview").hidden || showRows(true);
