@@ -10,6 +10,7 @@ from family import DATA, HERE, UNSTABLE_IN_PAPER, campaign_of, names, published,
 from scipy.stats import spearmanr
 
 from thermaflow import api
+from thermaflow.studies.half_heusler import TABLE_SETTINGS
 
 TEMPERATURES = (300, 500, 700)
 FIELDS = (
@@ -48,6 +49,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     campaign = campaign_of(names(), "bulk_modulus", "elasticity", "conductivity")
+    campaign["settings"] = TABLE_SETTINGS
     with_cells = [path.stem.partition("-")[2] for path in (HERE / "dft_cells").iterdir()]
     found = api.run(campaign, out=args.out, workers=args.workers).rows
     rows = [table_row(row, with_cells) for row in found]

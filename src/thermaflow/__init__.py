@@ -10,6 +10,8 @@ _EXPORTS = {
     "run": "api",
     "dry_run": "api",
     "write_report": "report.page",
+    "export_results": "report.export",
+    "curves": "report.export",
     "submit": "api",
     "results": "storage.queries",
     "results_table": "storage.queries",

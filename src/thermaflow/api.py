@@ -51,12 +51,13 @@ def run(
     retry_failed: bool = False,
     on_progress: Callable[[int, int], None] | None = None,
     on_reading: Callable[[int, int], None] | None = None,
+    on_running: Callable[[list[str]], None] | None = None,
 ) -> Run:
     """Compute what the store lacks, on this machine.
 
     `out` holds the logs and, unless `store` names another, the results. It defaults to
     NAME.thermaflow in the current folder. The callbacks get the finished and the total number of
-    jobs, and of batches of structure files.
+    jobs, and of batches of structure files; `on_running` gets the names of the running jobs.
     """
     folder = _folder(campaign, out)
     # A new store is made only once the input has proved good.
@@ -78,7 +79,7 @@ def run(
         results.put("inputs", reader.documents())
         graph = build_graph(campaign, results, retry_failed)
         graph.declare(results)
-        lost = run_flow(graph.jobs, results.job_store, workers, folder, progress)
+        lost = run_flow(graph.jobs, results.job_store, workers, folder, progress, on_running)
         return Run(graph.campaign, results, *graph.results(results), ended, lost)
 
 

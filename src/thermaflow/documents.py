@@ -55,10 +55,15 @@ class Quantity(NamedTuple):
     shape: Literal["number", "series", "other"] = "other"
 
 
-def quantity(unit: str, description: str, heading: str | None = None, series: bool = False) -> Any:
-    """A field with a unit. With `series`, it lists one number for each temperature."""
+def quantity(
+    unit: str, description: str, heading: str | None = None, series: bool = False, title: str = ""
+) -> Any:
+    """A field with a unit. With `series`, it lists one number for each temperature.
+
+    `title` is what the report calls it, where its name would not do.
+    """
     extra: dict[str, Any] = {"unit": unit, "heading": heading, "series": series}
-    return Field(description=description, json_schema_extra=extra)
+    return Field(title=title or None, description=description, json_schema_extra=extra)
 
 
 class Fields(BaseModel):

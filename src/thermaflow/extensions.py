@@ -24,6 +24,7 @@ PREDICTORS: list[str] = []
 DEFAULT_FORMULA_SETS: dict[str, int] = {}
 # Published values, under the names that a learning step's `labels` accepts.
 LABEL_TABLES: dict[str, Path] = {}
+LABEL_TITLES: dict[str, str] = {}  # what each of those holds, with its unit
 # JSON files of known `crystals`, which the polymorph search prefers to made-up ones.
 GROUND_STATES: list[Path] = []
 # Patterns that the readers take in when they are imported: words that make a table's column a

@@ -10,7 +10,8 @@ import grimp
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = {"sklearn": "scikit-learn", "yaml": "pyyaml"}  # by module, where the names differ
+# By module, where the names differ.
+PACKAGES = {"sklearn": "scikit-learn", "vl_convert": "vl-convert-python", "yaml": "pyyaml"}
 OPTIONAL = ("gpaw", "sevenn")
 
 

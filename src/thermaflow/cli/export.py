@@ -21,15 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-<<<<<<< HEAD
-    from thermaflow.formats.force_folders import write_folder
-    from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
-    from thermaflow.properties.stored_constants import stored_force_constants
-    from thermaflow.storage import queries
-    from thermaflow.storage.config import as_store
-=======
     from thermaflow.report.export import export_results
->>>>>>> report
 
     args.to = as_path(args.to)
     if args.format == "results":
@@ -47,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 def _export_constants(args: argparse.Namespace) -> None:
     from thermaflow.formats.force_folders import write_folder
     from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
-    from thermaflow.properties.force_constants import stored_force_constants
+    from thermaflow.properties.stored_constants import stored_force_constants
     from thermaflow.report.export import find_row
     from thermaflow.storage.config import as_store
 

@@ -26,7 +26,7 @@ COMMANDS = {
     "remove": "take rows out of a store; their calculations stay cached",
     "collect": "make rows from the jobs that jobflow-remote has run",
     "kappa": "conductivity from files of forces or force constants",
-    "export": "write a stored material's forces and constants for TDEP, phono3py or ShengBTE",
+    "export": "write a material's results for a paper, or its force constants for another program",
     "learn": "fit and validate a model on your own table",
     "select": "score every subset of your table's predictors with a random forest",
     "suggest": "choose which rows of your table to measure next, by kriging",

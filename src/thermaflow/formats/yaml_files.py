@@ -61,14 +61,20 @@ def read_yaml(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit")
+    return parse_yaml(content, path)
+
+
+def parse_yaml(content: bytes, path: Path | str) -> Any:
+    """`path` says in errors where the content came from."""
+    try:
         _check_size(path, content)
         return yaml.load(content, _Loader)
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -99,7 +105,7 @@ def _problem(error: YAMLError, content: bytes) -> str:
     return re.split(",? but ", own_words)[0].strip()
 
 
-def _check_size(path: Path, content: bytes) -> None:
+def _check_size(path: Path | str, content: bytes) -> None:
     total = 0
     sizes: dict[str | None, int] = {}
     open_nodes: list[tuple[str | None, int]] = []

@@ -41,6 +41,9 @@ def study_summary(study: Mapping[str, Any]) -> Summary:
     if rows:
         shown = ("name", "label", "held_out", "prediction", "low", "high")
         headers = ["name", "known", "held out", "predicted", f"{level} from", "to", "extrapolation"]
+        # A labelled row's own prediction is a fit, which would flatter the model.
+        fitted = dict.fromkeys(("prediction", "low", "high"))
+        rows = [row if row["label"] is None else row | fitted for row in rows]
         lines = [[*(row[key] for key in shown), row["extrapolation"] or ""] for row in rows]
         summary += ["", table(headers, lines)]
     return summary + left_out_summary(study["left_out"])

@@ -42,17 +42,31 @@ KAPPA = "W/(m K)"
 
 
 class Conductivity(ForceConstantsFit, AtTemperatures):
-    kappa: Series = quantity(KAPPA, "A third of the total's trace", "κ (W/(m K))", series=True)
-    kappa_error: Series = quantity(KAPPA, "95% half-width, numerical only", series=True)
+    kappa: Series = quantity(
+        KAPPA,
+        "A third of the total's trace",
+        "κ (W/(m K))",
+        series=True,
+        title="Lattice conductivity",
+    )
+    kappa_error: Series = quantity(
+        KAPPA, "95% half-width, numerical only", series=True, title="Error of κ"
+    )
     kappa_interval: list[list[float] | None] = quantity(
         KAPPA, "With the engine's error", "90% interval"
     )
     kappa_interval_calibrated: bool
-    kappa_particle: Series = quantity(KAPPA, "Without the coherent term", series=True)
-    kappa_single_mode: Series = quantity(KAPPA, "Relaxation-time approximation", series=True)
-    kappa_coherent: Series = quantity(KAPPA, "From tunnelling between modes", series=True)
+    kappa_particle: Series = quantity(
+        KAPPA, "Without the coherent term", series=True, title="Particle κ"
+    )
+    kappa_single_mode: Series = quantity(
+        KAPPA, "Relaxation-time approximation", series=True, title="RTA κ"
+    )
+    kappa_coherent: Series = quantity(
+        KAPPA, "From tunnelling between modes", series=True, title="Coherent κ"
+    )
     kappa_tensor: list[list[list[float]] | None] = quantity(KAPPA, "In the structure's axes")
-    kappa_on_mesh: Series = quantity(KAPPA, "Before extrapolation", series=True)
+    kappa_on_mesh: Series = quantity(KAPPA, "Before extrapolation", series=True, title="Mesh κ")
     kappa_error_parts: dict[str, Series | None]
     kappa_reasons: Reasons
     kappa_warnings: Warnings

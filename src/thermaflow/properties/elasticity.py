@@ -20,14 +20,24 @@ from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 
 
 class Elasticity(Values):
-    bulk_modulus_hill: float = quantity("GPa", "Hill average", "B_Hill (GPa)")
+    bulk_modulus_hill: float = quantity(
+        "GPa", "Hill average", "B_Hill (GPa)", title="Hill bulk modulus"
+    )
     shear_modulus: float = quantity("GPa", "Hill average", "G (GPa)")
-    young_modulus: float = quantity("GPa", "Hill average")
+    young_modulus: float = quantity("GPa", "Hill average", title="Young's modulus")
     poisson_ratio: float = quantity("1", "From the Hill moduli")
     debye_temperature: float = quantity("K", "Anderson's, from the Hill moduli", "θ (K)")
-    debye_temperature_voigt: float = quantity("K", "Anderson's, from the Voigt moduli")
-    gruneisen_belomestnykh: float = quantity("1", "From Poisson's ratio")
-    kappa_slack: float = quantity("W/(m K)", "Slack's estimate at slack_temperature")
+    debye_temperature_voigt: float = quantity(
+        "K", "Anderson's, from the Voigt moduli", title="Voigt Debye temperature"
+    )
+    gruneisen_belomestnykh: float = quantity(
+        "1", "From Poisson's ratio", title="Grüneisen parameter"
+    )
+    kappa_slack: float = quantity(
+        "W/(m K)",
+        "By default at 300 K. Typically 55% from DFT, and it can misrank crystals",
+        title="Slack's rough κ",
+    )
     elastic_tensor: list[list[float]] = quantity("GPa", "Voigt notation, in the structure's axes")
 
 

@@ -68,6 +68,7 @@ class Worker:
         self.connection = Connection(ours.detach())
         self.node: Node | None = None
         self.threads = 0
+        self.remark = ""  # on what its job is doing
 
     def start(self, node: Node, threads: int, store_id: str | None) -> None:
         self.node, self.threads = node, threads
@@ -96,12 +97,13 @@ def run_flow(
     workers: int | None = None,
     folder: Path | None = None,
     on_progress: Callable[[int, int], None] | None = None,
+    on_running: Callable[[list[str]], None] | None = None,
 ) -> list[LostJob]:
     """Run every job, and return those that left no output.
 
     `workers` is the number of cores to use, by default all. Each job runs in a folder of its own
     under `folder`/jobs, and prints to `folder`/workers.log. `on_progress` gets the ended and the
-    total job counts.
+    total job counts, and `on_running` the names of the running jobs.
     """
     cores = core_count(workers)
     results = connect(store)
@@ -112,7 +114,7 @@ def run_flow(
         folder.mkdir(parents=True, exist_ok=True)
         log = stack.enter_context((folder / "workers.log").open("ab"))
         stack.enter_context(results.deferred())
-        pool = _Pool(schedule, results, cores, on_progress)
+        pool = _Pool(schedule, results, cores, on_progress, on_running)
         stack.callback(pool.stop)
         mark = stack.enter_context(guarded())  # left first, so that programs get time to end
         while pool.dispatch(lambda: Worker(min(cores, cpu_count()), folder, log, mark)):
@@ -131,13 +133,14 @@ class _Pool:
         results: ResultStore,
         cores: int,
         on_progress: Callable[[int, int], None] | None,
+        on_running: Callable[[list[str]], None] | None,
     ) -> None:
         self.schedule = schedule
         self.results = results
         self.cores, self.most_threads = cores, cpu_count()
         self.workers: list[Worker] = []
         self.lost: list[LostJob] = []
-        self.on_progress = on_progress
+        self.on_progress, self.on_running = on_progress, on_running
         self.commit_due = 0.0
 
     def dispatch(self, new_worker: Callable[[], Worker]) -> bool:
@@ -171,6 +174,8 @@ class _Pool:
         self.commit_due = now + min(WORK_PER_COMMIT * (now - started), LONGEST_COMMIT_DELAY)
         if self.on_progress is not None:
             self.on_progress(self.schedule.ended, self.schedule.total)
+        if self.on_running is not None:
+            self.on_running([w.node.job.name + w.remark for w in self.workers if w.node])
 
     def stop(self) -> None:
         for worker in self.workers:
@@ -189,6 +194,9 @@ class _Pool:
         if kind == "store":
             answers = [self._store_call(*call) for call in content]
             worker.send(next((each for each in answers if each[0] is not None), answers[-1]))
+            return False
+        if kind == "remark":
+            worker.remark = content
             return False
         node, worker.node, worker.threads = worker.node, None, 0
         assert node is not None

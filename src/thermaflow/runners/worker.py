@@ -150,7 +150,24 @@ class _AdditionalStores(dict):
         return self[name]
 
 
+def _announce_compiling(connection: Connection) -> None:
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        depth = 0  # numba compiles under one lock, and a function's callees inside it
+
+        def on_start(self, _: Any, step: int = 1) -> None:
+            self.depth += step
+            connection.send(("remark", " (compiling, on first use)" if self.depth else ""))
+
+        def on_end(self, _: Any) -> None:
+            self.on_start(_, -1)
+
+    event.register("numba:compile", Announcer())
+
+
 def serve(connection: Connection) -> None:
+    _announce_compiling(connection)
     store = WorkerJobStore(RemoteStore(connection, ("jobs", "")), _AdditionalStores(connection))
     store.thermaflow_results = results = RemoteResults(store)
     limit, jobs_folder = 0, Path.cwd() / JOBS_FOLDER

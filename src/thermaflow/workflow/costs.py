@@ -119,8 +119,8 @@ class Costs:
         settings = dataclasses.replace(self.sampling, **changes)
         found = sample_force_constants(relaxed.atoms, None, settings, evaluate)
         # The error falls a little more slowly than the root of the number of forces.
-        growth = 1.2 * (found.error / (self.sampling.error_target or math.inf)) ** 2.3
-        forces = growth * found.force_set.forces.size / 3
+        growth = 1.2 * (max(found.errors) / (self.sampling.error_target or math.inf)) ** 2.3
+        forces = growth * sum(each.forces.size for each in found.force_sets) / 3
         return self._sampling(size, forces / self._supercell_atoms(size), statistics.median(rates))
 
     def _call(self, atoms: float) -> float:

@@ -21,14 +21,9 @@ SAMPLE = 200  # of the jobs of each kind, from which the time of all is estimate
 def preview(graph: Graph, cores: int) -> dict[str, Any]:
     """The graph with its jobs grouped by kind, and an estimate of time."""
     campaign, jobs = graph.campaign, graph.jobs
-<<<<<<< HEAD
-    seconds_per_call = _call_timer(campaign.engine, campaign.materials)
+    cost = Costs(campaign)
     steps = graph.plan.steps
     kinds = {j.uuid: steps[j.uuid][0] if j.uuid in steps else j.function.__name__ for j in jobs}
-=======
-    cost = Costs(campaign)
-    kinds = {job.uuid: graph.plan.kinds.get(job.uuid) or job.function.__name__ for job in jobs}
->>>>>>> report
     seconds: dict[str, float] = defaultdict(float)
     parents: dict[str, set[str]] = defaultdict(set)
     longest = 0.0
@@ -46,12 +41,8 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
         if kind == "gather":
             seconds[kind] += JOB_SECONDS
         elif isinstance(job.maker, PropertyMaker):
-<<<<<<< HEAD
-            seconds[kind] += cost(*steps[job.uuid])
-=======
-            seconds[kind] += (own := cost(kind, materials[0]))
+            seconds[kind] += (own := cost(*steps[job.uuid]))
             longest = max(longest, own)
->>>>>>> report
         elif materials:  # the properties of a formula, planned once its structure is found
             makers = [each for each in job.function_args if isinstance(each, PropertyMaker)]
             seconds[kind] += all_properties(materials[0], makers)

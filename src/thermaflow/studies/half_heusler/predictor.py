@@ -12,7 +12,7 @@ from thermaflow.formats.training_tables import read_labels
 from thermaflow.learning.active_sampling import Components, Coverage
 from thermaflow.learning.dataset import Dataset, Sample, build_dataset, predictor_row
 from thermaflow.learning.study import Prediction
-from thermaflow.studies.half_heusler import COMPUTED_TABLE, PUBLISHED_TABLE
+from thermaflow.studies.half_heusler import COMPUTED_TABLE, PUBLISHED_TABLE, TABLE_SETTINGS
 from thermaflow.studies.half_heusler.site_model import ELASTIC, SiteModel, site_features
 from thermaflow.studies.half_heusler.sites import (
     CLOSED_SHELLS,
@@ -82,6 +82,7 @@ class ConductivityModel(ShippedModel):
         self.components = Components.of(self.paper.X)
         properties = ["elasticity", "conductivity"] if with_tdep else ["elasticity"]
         self.campaign = {"properties": properties, "structure_search": {"half_heusler": True}}
+        self.campaign["settings"] = TABLE_SETTINGS
 
     def shipped_row(self, text: str) -> Row | None:
         kind, _, name = text.partition(":")

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from thermaflow.learning.summaries import Summary, left_out_summary, table
-from thermaflow.report.figures import Figure, figure, series
-from thermaflow.report.learning_figures import bars
+from thermaflow.report.figures import Figure, bars, figure, series
 
 Study = Mapping[str, Any]
 AXIS = "κ at 500 K (W/(m K))"

@@ -13,5 +13,6 @@ extensions.CAUTIONS.append(f"{__name__}.caution:near_melting")
 extensions.DEFAULT_FORMULA_SETS["elemental"] = 2
 extensions.GROUND_STATES.append(CRYSTALS)
 extensions.LABEL_TABLES["seko2014"] = PUBLISHED_TABLE
+extensions.LABEL_TITLES["seko2014"] = "Melting temperature (K)"
 extensions.PREDICTORS.append(f"{__name__}.features:PREDICTORS")
 extensions.TEMPERATURE_WORDS.append("melt")
