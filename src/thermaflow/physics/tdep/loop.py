@@ -108,7 +108,7 @@ class _Loop:
         self.problems: dict[float, CalculationError] = {}
         self.rest: Rest | None = None
         self.rest_pairs: Tensors | None = None
-        self.spectrum = np.ones(1)
+        self.rest_constants, self.spectrum = np.zeros(0), np.ones(1)
         self.may_shorten = settings.cutoffs is None
 
     def fix(self, debye_temperature: float | None) -> None:
@@ -122,12 +122,12 @@ class _Loop:
 
     def settle(self, evaluate_units: Evaluate) -> None:
         """Find the coolest and the hottest temperature that has an ensemble, and one between."""
-        constants = self._at_rest(evaluate_units)
+        self.rest_constants = self._at_rest(evaluate_units)
         heats = {each: heat(self.spectrum, each) for each in self.temperatures}
         waiting = list(self.temperatures)
         if self.settings.stations == 1 or heats[waiting[-1]] < NARROW * heats[waiting[0]]:
             waiting = waiting[(len(waiting) - 1) // 2 :: -1]  # from the middle down
-        while waiting and not self._try(waiting.pop(0), constants):
+        while waiting and not self._try(waiting.pop(0)):
             pass
         if not self.stations:
             raise next(iter(self.problems.values()))
@@ -135,7 +135,7 @@ class _Loop:
         waiting = [each for each in waiting if each > coolest.temperature]
         trial = waiting[-1] if waiting else None
         while trial is not None:  # by bisection
-            if self._try(trial, constants):
+            if self._try(trial):
                 waiting = [each for each in waiting if each > trial]
             else:
                 self.problems |= {each: self.problems[trial] for each in waiting if each > trial}
@@ -146,7 +146,7 @@ class _Loop:
         if high > WIDE * low and len(self.stations) < self.settings.stations:
             between = np.linspace(coolest.temperature, hottest.temperature, 41)
             middle = min(between, key=lambda t: abs(heat(self.spectrum, t) - (low + high) / 2))
-            self._try(round(middle), constants)
+            self._try(round(middle))
         ends = [coolest, hottest][: 1 + (high > NARROW * low)]
         inner = [each for each in self.stations[1:-1] if high > WIDE * low]
         self.stations = [
@@ -205,9 +205,9 @@ class _Loop:
             self.rest = Rest(Lattice.of(supercell.unit, at_gamma, evaluate_units), samples, homes)
         return constants
 
-    def _try(self, temperature: float, constants: np.ndarray) -> bool:
+    def _try(self, temperature: float) -> bool:
         station = Station(self.sampler.at(temperature), self.harmonic, self.batches, self.rest)
-        x = station.x
+        constants, x = self.rest_constants, station.x
         if cooler := [each for each in self.stations if each.temperature < temperature]:
             growth = heat(self.spectrum, temperature) / heat(self.spectrum, cooler[-1].temperature)
             constants, x = cooler[-1].constants, cooler[-1].x * growth
@@ -216,6 +216,10 @@ class _Loop:
         except CalculationError as error:
             if isinstance(error, OutOfConfigurationsError) or error.details.get("transient"):
                 raise
+            if type(error) is UnconvergedError and not self.sampler.is_stable(self.rest_constants):
+                error = UnstableError(
+                    f"dynamically unstable at rest, and at {temperature:g} K {error}"
+                )
             self.problems[temperature], self.batches.rejected = error, 0
             return False
         self.stations = sorted([*self.stations, station], key=lambda each: each.temperature)
@@ -322,7 +326,7 @@ class _Loop:
         """Its stability, for the waves that fit the supercell, and its highest frequency."""
         if self.rest_pairs is None:
             return True, highest_frequency(coolest.cell, coolest.pairs, coolest.born)
-        is_stable = self.sampler.is_stable(self.model.dense(self.rest_pairs))
+        is_stable = self.sampler.is_stable(self.rest_constants)
         return is_stable, highest_frequency(
             self.model.supercell.unit, self.rest_pairs, coolest.born
         )

@@ -78,7 +78,7 @@ def mode_curves(solution: Solution) -> dict[str, Any]:
         "lifetimes": {
             "frequencies": _plain(modes.frequencies[alive][shown]),
             "lifetimes": _plain(solution.lifetimes[alive][shown].T),
-            "speeds": _plain(speeds[alive][shown] / 10),  # km/s
+            "speeds": _plain(modes.speeds[alive][shown] / 10),  # km/s
         },
         "spectral_kappa": {"frequencies": centres, "kappa": _plain(curves[1:])},
         "cumulative_kappa": {
