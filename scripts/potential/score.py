@@ -37,10 +37,12 @@ from thermaflow.formats.phonopy_objects import to_phonopy
 from thermaflow.material import to_atoms
 from thermaflow.physics.cell import as_cell
 from thermaflow.physics.tdep.supercell import choose_supercell
+from thermaflow.units import EV_TO_J_PER_MOL
 
 ERRORS = WEIGHTS.parent / "typical_errors.json"
 THREE_PHONON = {"preset": "three_phonon", "temperatures": [300]}
 COVERAGE = 0.9
+MINERALS = {"Al2O3": "mp-1143", "TiO2": "mp-2657", "Mg2SiO4": "mp-2895"}
 ALKALI_METALS = ("Li", "Na", "K", "Rb", "Cs")
 
 
@@ -162,6 +164,59 @@ class Scorer:
         highest = rows["structure"].dropna().map(lambda each: highest_frequency(each, engine))
         scored = score(highest.reindex(rows.index), reference, "PhononDB, PBEsol")
         return {"highest_frequency": scored}
+
+    def measured(self) -> dict[str, Any]:
+        """The default preset against measurements at 300 K."""
+        listed = table("measured/kappa_300K.csv")
+        cells = {row["formula"]: f"{row['prototype']}:{row['formula']}" for row in listed}
+        rows, reference = (
+            self.compute(cells, "conductivity", "PBEsol"),
+            column(listed, "kappa_300K", "formula"),
+        )
+        kappa, laws = rows["kappa"].str[0], table("measured/III-V_power_laws.csv")
+        exponents = np.log(kappa / rows["kappa"].str[2]) / np.log(700 / 300)
+        low, high = (rows["kappa_interval"].str[0].str[side] for side in (0, 1))
+        print(pd.DataFrame({"ours": kappa, "measured": reference, "exponent": exponents}).round(2))
+        misses = {
+            row["formula"]: round(exponents[row["formula"]] - float(row["exponent"]), 2)
+            for row in laws
+        }
+        covered = int(pd.Series(reference).between(low, high).sum())
+        scored = score(kappa, reference, "measured, 300 K") | {"within_interval": covered}
+        return {"kappa_measured": scored, "exponent_errors": misses}
+
+    def silicon(self) -> dict[str, Any]:
+        reference = column(table("measured/silicon_kappa.csv"), "kappa", "T_K")
+        temperatures = list(range(200, 1001, 100))
+        rows = self.compute(
+            {"Si": "diamond:Si"}, "conductivity", "PBEsol", temperatures=temperatures
+        )
+        pairs = zip(temperatures, rows["kappa"].iloc[0], strict=True)
+        return {
+            "silicon_ratios": {t: round(kappa / reference[f"{t:.1f}"], 3) for t, kappa in pairs}
+        }
+
+    def expansion(self) -> dict[str, Any]:
+        listed = table("measured/expansion_300K.csv")
+        cells = {
+            row["formula"]: crystals()[MINERALS[row["formula"]]]
+            if row["formula"] in MINERALS
+            else f"{row['structure']}:{row['formula']}"
+            for row in listed
+        }
+        ours = self.compute(cells, "thermal_expansion", "PBEsol")["thermal_expansion"].str[0] * 1e6
+        reference = column(listed, "linear_expansion_1e-6_per_K", "formula")
+        print(pd.DataFrame({"ours": ours, "measured": reference}).round(2))
+        return {"thermal_expansion": score(ours, reference, "measured, 300 K")}
+
+    def heat_capacity(self) -> dict[str, Any]:
+        """Of small crystals that no training cell has the composition of."""
+        reference = column(table("dft_references/pbesol_heat_capacity.csv"), "Cv_305")
+        cells = {name: crystals()[name] for name in reference if name in crystals()}
+        unseen = [(k, v) for k, v in cells.items() if composition(v) in held_out() and len(v) <= 6]
+        rows = self.compute(dict(unseen[:40]), "phonons", "PBEsol", temperatures=[305])
+        ours = rows["heat_capacity"].str[0] * 1000 / EV_TO_J_PER_MOL
+        return {"heat_capacity": score(ours, reference, "PhononDB, PBEsol, 305 K")}
 
     def volumes(self) -> dict[str, Any]:
         reference = pd.read_csv(HERE / "gpaw_references.csv", index_col="name")

@@ -4,7 +4,7 @@ Atoms that differ in mass or magnetic moment are distinct, so a magnetic order k
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -143,9 +143,16 @@ def standard_primitive(atoms: Atoms, tolerance: float) -> Atoms:
 
 
 def ask_spglib(function: Any, cell: Cell, **options: Any) -> Any:
-    if (found := function((cell.lattice, cell.positions, cell.kinds), **options)) is None:
+    """The answer is shared with later calls for the same cell, so leave it as it is."""
+    rows = (tuple(map(tuple, each.tolist())) for each in (cell.lattice, cell.positions))
+    if (found := _asked(function, (*rows, tuple(cell.kinds.tolist())), **options)) is None:
         raise NoSymmetryError("the symmetry of the cell cannot be found; do two atoms overlap?")
     return found
+
+
+@lru_cache(maxsize=16)
+def _asked(function: Any, cell: tuple, **options: Any) -> Any:
+    return function(cell, **options)
 
 
 def _range_of(projector: np.ndarray) -> np.ndarray:

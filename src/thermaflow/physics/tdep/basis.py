@@ -32,6 +32,7 @@ class Basis:
         self._columns = [slice(*span) for span in pairwise(edges)]
         self.size = int(edges[-1])
         self.cutoff = self.clusters.diameter(unit)
+        self._constraints: dict[bool, np.ndarray] = {}
         self._terms = [self._force_terms(home) for home in range(len(unit.numbers))]
 
     def tensors(self, parameters: np.ndarray) -> Tensors:
@@ -89,8 +90,14 @@ class Basis:
 
         The pairs of a `relaxed` crystal, free of forces and shear stress, obey further rules.
         """
+        relaxed = relaxed and self.order == 2
+        if relaxed not in self._constraints:
+            self._constraints[relaxed] = self._find_constraints(relaxed)
+        return self._constraints[relaxed]
+
+    def _find_constraints(self, relaxed: bool) -> np.ndarray:
         matrix = self._sum_rule()
-        if relaxed and self.order == 2:
+        if relaxed:
             matrix = np.vstack([matrix, self._rotation_rules()])
         if len(matrix) > self.size:
             rules = sparse.csr_array(matrix)

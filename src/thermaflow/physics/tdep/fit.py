@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -21,6 +22,7 @@ from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 on_one_blas_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 MAX_GROUPS = 10
+_MIRRORED = 1e-7  # Å
 _NEAR = 0.75  # of the triplets' cutoff, which takes in about as many neighbours as quartets do
 _THREADED_PARAMETERS = 1500  # from here on the matrices are not small
 _CHUNK_VALUES = 4_000_000  # of the design matrix, held at one time
@@ -50,6 +52,15 @@ class Fit:
         """The same constants, for the cell that the displacements were really measured from."""
         first, *others = (replace(each, cell=cell) for each in (self.constants, *self.replicates))
         return replace(self, constants=first, replicates=others)
+
+
+class _Part(NamedTuple):
+    """Equations for some of the bases, which are listed by their index."""
+
+    bases: list[int]
+    displacements: np.ndarray
+    forces: np.ndarray
+    heats: np.ndarray
 
 
 class ForceModel:
@@ -93,12 +104,6 @@ class ForceModel:
         self._edges = np.cumsum([0, *(basis.size for basis in self._bases)])
         self._rules = [basis.constraints(self._relaxed) for basis in self._bases]
         self.parameters = int(self._edges[-1]) - sum(map(len, self._rules))
-        # In a large cell each atom feels few of the parameters, and equivalent atoms the same ones.
-        self._homes: dict[tuple[int, ...], list[int]] = {}
-        for home in range(len(supercell.unit.numbers)):
-            parts = zip(self._edges, self._bases, strict=False)
-            felt = np.concatenate([start + basis.acting_on(home) for start, basis in parts])
-            self._homes.setdefault(tuple(felt.tolist()), []).append(home)
         self.dipoles = None  # (3 × atoms, 3 × atoms), eV/Å²
         if born is not None:
             blocks = dipole_supercell_constants(supercell.unit, born, supercell.cell)
@@ -162,16 +167,19 @@ class ForceModel:
         if self.dipoles is not None:
             flat = displacements.reshape(len(forces), -1)
             forces = forces + (flat @ self.dipoles).reshape(forces.shape)
+        samples = sample_labels(displacements)
+        parts = self._parts(displacements, forces, heats, samples)
         size = self._edges[-1]
         gram, moments = np.zeros((size, size), order="F"), np.zeros(size)
-        for felt, homes in self._homes.items():
-            part = np.zeros((len(felt), len(felt)), order="F")
-            for _, design, target in self._equations(
-                homes, len(felt), displacements, forces, heats
-            ):
-                part = linalg.blas.dsyrk(1, design.T, 1, part, trans=1, overwrite_c=True)
-                moments[[*felt]] += design @ target
-            gram.T[np.ix_(felt, felt)] += part.T
+        for part in parts:
+            for felt, homes in self._homes(part.bases).items():
+                if not felt:
+                    continue
+                block = np.zeros((len(felt), len(felt)), order="F")
+                for _, design, target in self._equations(part, homes, len(felt)):
+                    block = linalg.blas.dsyrk(1, design.T, 1, block, trans=1, overwrite_c=True)
+                    moments[[*felt]] += design @ target
+                gram.T[np.ix_(felt, felt)] += block.T
         solvers = []  # with a fourth order, one that leaves it out comes first
         if len(self.orders) > 2:
             lower = gram[: self._edges[-2], : self._edges[-2]].copy(order="F")
@@ -179,19 +187,19 @@ class ForceModel:
         solvers.append(_ConstrainedSolver(gram, self._rules))
         best = np.array([solver.solve(moments) for solver in solvers])
 
-        samples = sample_labels(displacements)
         count = samples[-1] + 1
         groups = min(count, MAX_GROUPS)
         # Neighbours go in one group, since the steps of a trajectory are correlated.
         membership = np.eye(groups)[samples * groups // count]
-        squares, pulls = np.zeros(len(forces)), np.zeros((len(solvers), size, groups))
-        for felt, homes in self._homes.items():
-            for owners, design, target in self._equations(
-                homes, len(felt), displacements, forces, heats
-            ):
-                misfits = target - best[:, [*felt]] @ design
-                squares += np.bincount(owners, misfits[-1] ** 2, len(forces))
-                pulls[:, [*felt]] += design @ (misfits[..., None] * membership[owners])
+        stride = len(forces) // len(parts[0].forces)
+        squares, pulls = np.zeros(len(forces) // stride), np.zeros((len(solvers), size, groups))
+        for part in parts:
+            for felt, homes in self._homes(part.bases).items():
+                for owners, design, target in self._equations(part, homes, len(felt)):
+                    misfits = target - best[:, [*felt]] @ design
+                    squares += np.bincount(owners, misfits[-1] ** 2, len(squares))
+                    shares = misfits[..., None] * membership[owners * stride]
+                    pulls[:, [*felt]] += design @ shares
         # A fit follows its own noise, so the misfits understate it.
         spare = (1 - 1 / groups) * (1 - self.parameters / (count * forces[0].size))
         moves = np.stack([s.solve(pull).T for s, pull in zip(solvers, pulls, strict=True)], axis=1)
@@ -201,38 +209,56 @@ class ForceModel:
                 constants=self._constants(best, heat),
                 cutoffs=self.cutoffs,
                 parameters=self.parameters,
-                residuals=np.sqrt(squares / scale),
+                residuals=np.repeat(np.sqrt(squares / scale), stride),
                 replicates=[self._constants(best + step, heat) for step in steps],
             )
             for heat in wanted
         ]
 
+    def _parts(
+        self, displacements: np.ndarray, forces: np.ndarray, heats: np.ndarray, samples: np.ndarray
+    ) -> list[_Part]:
+        """± pairs split the fit in two: the odd forces hold the even orders, and conversely."""
+        every = range(len(self._bases))
+        is_paired = len(forces) == 2 * (samples[-1] + 1)
+        if not is_paired or np.abs(displacements[::2] + displacements[1::2]).max() > _MIRRORED:
+            return [_Part(list(every), displacements, forces, heats)]
+        return [
+            _Part(
+                [index for index in every if (-1) ** (self._bases[index].order - 1) == sign],
+                displacements[::2],
+                (forces[::2] + sign * forces[1::2]) / 2,
+                heats[::2],
+            )
+            for sign in (1, -1)
+        ]
+
+    def _homes(self, bases: list[int]) -> dict[tuple[int, ...], list[int]]:
+        """In a large cell each atom feels few parameters, and equivalent atoms the same ones."""
+        homes: dict[tuple[int, ...], list[int]] = {}
+        for home in range(len(self.supercell.unit.numbers)):
+            felt = np.concatenate([self._edges[i] + self._bases[i].acting_on(home) for i in bases])
+            homes.setdefault(tuple(felt.tolist()), []).append(home)
+        return homes
+
     def _equations(
-        self,
-        homes: list[int],
-        parameters: int,
-        displacements: np.ndarray,
-        forces: np.ndarray,
-        heats: np.ndarray,
+        self, part: _Part, homes: list[int], parameters: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Chunks of equations: their configurations, design (parameters, equations) and forces."""
         supercell = self.supercell
-        step = max(_CHUNK_VALUES // (3 * supercell.size * parameters), 1)
-        for start in range(0, len(forces), step):
-            chosen = np.arange(start, min(start + step, len(forces)))
-            moves = np.ascontiguousarray(displacements[chosen].transpose(1, 2, 0))
-            weights = np.tile(heats[chosen], 3 * supercell.size)
+        step = max(_CHUNK_VALUES // (3 * supercell.size * max(parameters, 1)), 1)
+        for start in range(0, len(part.forces), step):
+            chosen = np.arange(start, min(start + step, len(part.forces)))
+            moves = np.ascontiguousarray(part.displacements[chosen].transpose(1, 2, 0))
+            heats = np.tile(part.heats[chosen], 3 * supercell.size)
             for home in homes:
-                design = np.vstack(
-                    [
-                        rows * weights**power if power else rows
-                        for basis, power in zip(self._bases, self._powers, strict=True)
-                        for rows in basis.design(home, moves)
-                    ]
-                )
+                design = [np.zeros((0, len(heats)))]
+                for index in part.bases:
+                    power, rows = self._powers[index], self._bases[index].design(home, moves)
+                    design += [each * heats**power for each in rows] if power else rows
                 copies = supercell.index(np.array(home), supercell.cell_shifts)
-                target = forces[chosen][:, copies].T.ravel()
-                yield np.tile(chosen, 3 * supercell.size), design, target
+                target = part.forces[chosen][:, copies].T.ravel()
+                yield np.tile(chosen, 3 * supercell.size), np.vstack(design), target
 
     def _constants(self, parameters: np.ndarray, heat: float) -> ForceConstants:
         """From those of each solver, (solvers, parameters)."""

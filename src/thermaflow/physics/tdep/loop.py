@@ -259,11 +259,20 @@ class _Loop:
             i for i, each in enumerate(self.stations) if each.temperature not in unstable
         ] or [0]
         ends = sorted({usable[0], usable[-1]})
-        judged = [
-            SolverSettings(temperatures=(max(self.stations[i].temperature, 300.0),)) for i in ends
-        ]
-        errors = [configuration_error(fits[i], s)[0] for i, s in zip(ends, judged, strict=True)]
-        return np.interp(range(len(fits)), ends, errors).tolist()
+        errors: list[float] = []
+        for index in reversed(ends):
+            if (
+                errors
+                and errors[0] > (self.settings.error_target or np.inf)
+                and self.batches.room() > 3
+            ):
+                errors.append(errors[0])  # more samples are needed in any case
+            else:
+                judged = SolverSettings(
+                    temperatures=(max(self.stations[index].temperature, 300.0),)
+                )
+                errors.append(configuration_error(fits[index], judged)[0])
+        return np.interp(range(len(fits)), ends, errors[::-1]).tolist()
 
     def _shortened(self) -> ForceModel:
         model, self.may_shorten = self.model, False
