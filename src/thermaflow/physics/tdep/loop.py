@@ -202,7 +202,9 @@ class _Loop:
             ) / supercell.size
             together = np.kron(homes, np.eye(3))
             at_gamma = together @ constants @ together.T * supercell.size
-            self.rest = Rest(Lattice.of(supercell.unit, at_gamma, evaluate_units), samples, homes)
+            self.rest = Rest(
+                Lattice.of(supercell.unit, at_gamma, evaluate_units), samples, self.spectrum, homes
+            )
         return constants
 
     def _try(self, temperature: float) -> bool:
@@ -314,7 +316,9 @@ class _Loop:
             anharmonicity.append(float(np.linalg.norm(misfit) / np.linalg.norm(forces)))
         stiffness = np.sort(np.abs(np.linalg.eigvalsh(dense)))[3:]
         if self.rest is not None:
-            crystal = replace(crystal, expansion=self._expansion(self.rest, crystal.stations))
+            crystal = replace(
+                crystal, expansion=self._expansion(self.rest, crystal.stations, anharmonicity)
+            )
         problems = {k: v for k, v in (self.problems | unstable).items() if k in self.temperatures}
         counts = self.batches.evaluated, self.batches.rejected
         softness = float(stiffness.mean() * np.mean(1 / stiffness))
@@ -340,7 +344,9 @@ class _Loop:
             self.model.supercell.unit, self.rest_pairs, coolest.born
         )
 
-    def _expansion(self, rest: Rest, constants: list[ForceConstants]) -> Expansion:
+    def _expansion(
+        self, rest: Rest, constants: list[ForceConstants], anharmonicity: list[float]
+    ) -> Expansion:
         """The third order's load on the very samples is taken off, and their scatter with it."""
         supercell, lattice = self.model.supercell, rest.lattice
 
@@ -349,9 +355,8 @@ class _Loop:
             return cubic_step(lattice, own, correlations)
 
         shifts, energies = [], []
-        for station, own in zip(self.stations, constants, strict=True):
-            gradient = np.mean(list(map(rest.gradient, station.places, station.samples)), axis=0)
-            aim = np.mean(station.places, axis=0) - lattice.compliance @ gradient
+        for station, own, share in zip(self.stations, constants, anharmonicity, strict=True):
+            aim = station.balance(rest, share)
             shifts.append(aim - third_order(station.samples, own) + third_order(rest.samples, own))
             # With the work against the pressure, this gives Gibbs's free energy.
             pressure = -np.trace(np.mean([each.stress for each in rest.samples], axis=0)) / 3

@@ -42,7 +42,7 @@ _Row = tuple[int, int, int]
 _Size = int | tuple[PositiveInt, PositiveInt, PositiveInt] | tuple[_Row, _Row, _Row]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SamplingSettings:
     """Everything that decides the force constants, apart from the crystal and the engine."""
 

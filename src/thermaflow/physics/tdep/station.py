@@ -12,6 +12,7 @@ from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.batches import Batches, Sample, stacked
 from thermaflow.physics.tdep.fit import ForceModel
 from thermaflow.physics.tdep.sampling import Sampler
+from thermaflow.physics.thermal.crystal import heat
 from thermaflow.physics.thermal.lattice import Lattice
 
 EQUATIONS_PER_PARAMETER = 3
@@ -23,6 +24,10 @@ MAX_ROUNDS = 12
 LONGEST_STEP, LARGEST_EXPANSION = 0.03, 0.1  # strains
 # A solid's moduli fall about as this power of its volume (the Anderson-Grüneisen parameter).
 SOFTENING = 4.0
+# Gaussian samples lack the skew of real motion, which adds to the thermal load. In molecular
+# dynamics of NaCl, Al and PbTe, that is 0.40 to 0.53 times the forces' squared anharmonic share.
+SKEW = 0.42
+_LARGEST_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Rest:
 
     lattice: Lattice
     samples: list[Sample]
+    spectrum: np.ndarray  # THz
     homes: np.ndarray  # (unit atoms, supercell atoms): takes the mean over each atom's copies
 
     def gradient(self, x: np.ndarray, sample: Sample) -> np.ndarray:
@@ -91,22 +97,30 @@ class Station:
         self.samples += self.batches.draw(self.sampler, self.amplitudes, count, unit)
         self.places += [self.x] * count
 
+    def balance(self, rest: Rest, anharmonicity: float) -> np.ndarray:
+        """The lattice that the samples' own stress and forces point to."""
+        gradient = np.mean(list(map(rest.gradient, self.places, self.samples)), axis=0)
+        # In zero-point motion, the skew is a third of what the same classical amplitude has.
+        frozen = heat(rest.spectrum, 1.0) / heat(rest.spectrum, self.temperature)
+        skew = SKEW * min(anharmonicity, _LARGEST_SHARE) ** 2 * (1 - 2 / 3 * frozen**2)
+        return (np.mean(self.places, axis=0) - rest.lattice.compliance @ gradient) / (1 - skew)
+
     def _update(self) -> Tensors:
         """Fit the pairs, and move the ensemble and the lattice to where the samples point."""
-        pairs = self.harmonic.fit(*stacked(self.samples)).constants.pairs
+        fit = self.harmonic.fit(*stacked(self.samples))
+        pairs = fit.constants.pairs
         self.constants = self.harmonic.dense(pairs)
         self.amplitudes = self.sampler.amplitudes(self.constants)
         if self.rest is not None:
-            self.x = self._aim(self.rest)
+            self.x = self._aim(self.rest, fit.residual)
         return pairs
 
-    def _aim(self, rest: Rest) -> np.ndarray:
+    def _aim(self, rest: Rest, anharmonicity: float) -> np.ndarray:
         lattice, place = rest.lattice, np.mean(self.places, axis=0)
-        gradient = np.mean(list(map(rest.gradient, self.places, self.samples)), axis=0)
         # The thermal load goes as the bonds' mean square stretch, in which few samples scatter.
         drawn = self.sampler.stretch(stacked(self.samples)[0])
         scale = self.sampler.spread(self.amplitudes)[1].mean() / drawn
-        step = scale * (place - lattice.compliance @ gradient) - place
+        step = scale * self.balance(rest, anharmonicity) - place
         step *= math.exp(SOFTENING * np.clip(np.trace(lattice.strain(place)), 0, 0.15))
         aim = place + step * min(1, LONGEST_STEP / max(lattice.size(step), 1e-12))
         if np.abs(lattice.strain(aim)).max() > LARGEST_EXPANSION:
