@@ -20,7 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--properties",
         required=True,
         metavar="A,B",
-        help="relaxation, bulk_modulus, clamped_modulus, cohesive_energy, elasticity, conductivity",
+        help="relaxation, bulk_modulus, clamped_modulus, cohesive_energy, elasticity, phonons, "
+        "thermal_expansion, conductivity",
     )
     parser.add_argument(
         "--engine",
@@ -29,17 +30,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--functional", metavar="NAME", help="PBEsol or PBE")
     parser.add_argument(
-        "--preset", metavar="NAME", help="of the conductivity: default, three_phonon or paper"
+        "--preset",
+        metavar="NAME",
+        help="of the conductivity: default, quick, three_phonon or paper",
     )
     parser.add_argument(
-        "--temperature", type=float, nargs="+", metavar="T", help="of the conductivity, in K"
+        "--temperature",
+        type=float,
+        nargs="+",
+        metavar="T",
+        help="in K, for phonons, thermal_expansion and conductivity (default: 300 500 700)",
     )
+    parser.add_argument("--pressure", type=float, metavar="GPA", help="hydrostatic (default: 0)")
     parser.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="any setting of a campaign file, such as conductivity.sampling.temperature=500 or "
+        help="any setting of a campaign file, such as conductivity.sampling.supercell=100 or "
         "engine.model=7net-0; it may be repeated",
     )
     add_run_options(parser)
@@ -53,13 +61,16 @@ def run(args: argparse.Namespace) -> int:
     from thermaflow.settings import check_keys
     from thermaflow.workflow.campaign import KEYS
 
+    # They share their temperatures. A mistake is best named under one that was asked for.
+    heated = [k for k in ("conductivity", "phonons", "thermal_expansion") if k in args.properties]
     options = {
         "materials": args.inputs,
         "properties": args.properties,
         "engine.name": args.engine,
         "engine.functional": args.functional,
         "conductivity.preset": args.preset,
-        "conductivity.temperatures": args.temperature,
+        f"{heated[0] if heated else 'conductivity'}.temperatures": args.temperature,
+        "relaxation.pressure": args.pressure,
     }
     given = [(key, value) for key, value in options.items() if value is not None]
     for text in args.set:

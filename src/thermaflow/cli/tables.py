@@ -13,12 +13,14 @@ MOST_NAMES = 10  # in a note
 def print_rows(rows: Sequence[Row]) -> None:
     """A line for each material, then one for each of its temperatures, then the notes."""
     from thermaflow.properties.registry import table_columns
-    from thermaflow.storage.queries import causes
+    from thermaflow.report.temperatures import problems
 
     if not rows:
         print("No materials.")
         return
     columns = table_columns(rows)
+    if any(row.get("pressure") for row in rows):
+        columns = {"name": "name", "pressure": "P (GPa)"} | columns
     series = {field for field in columns if any(isinstance(row.get(field), list) for row in rows)}
     single = {field: heading for field, heading in columns.items() if field not in series}
     print_table(list(single.values()), ([row.get(field) for field in single] for row in rows))
@@ -27,21 +29,21 @@ def print_rows(rows: Sequence[Row]) -> None:
         print()
         print_table(headers, ([line.get(heading) for heading in headers] for line in lines))
     print_text("", *_notes(rows, columns))
-    print_problems([each for row in rows for each in causes(row)])
+    print_problems([each for row in rows for each in problems(row)])
 
 
 def _by_temperature(row: Row, columns: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     from thermaflow.report.heat import interval
-    from thermaflow.report.quantities import diagonal
+    from thermaflow.report.quantities import diagonal, readable
 
     names = {columns[k]: row.get(k) for k in ("name", "engine_label", "source") if k in columns}
     series = {k: v for k in columns if isinstance(v := row.get(k), list) and k != "kappa_interval"}
     for place in range(len(row.get("temperatures") or ())):
-        line = names | {columns[field]: values[place] for field, values in series.items()}
-        if row.get("kappa"):
+        line = names | dict(readable(columns[k], values[place]) for k, values in series.items())
+        if row.get("kappa") and (along_axes := diagonal(row["kappa_tensor"][place])):
             name, ends = interval(row)
             line[name] = "–".join(number(end, 2) for end in ends[place])
-            line |= zip(("κxx", "κyy", "κzz"), diagonal(row["kappa_tensor"][place]), strict=True)
+            line |= zip(("κxx", "κyy", "κzz"), along_axes, strict=True)
         yield line
 
 
@@ -56,11 +58,11 @@ def _notes(rows: Sequence[Row], columns: Mapping[str, str]) -> Iterator[str]:
         yield "κ leaves out electrons and more; `thermaflow report` says what."
     warned: dict[str, list[str]] = {}
     for row in rows:
-        for text in cautions(row):
+        for text in cautions(row).values():
             warned.setdefault(text, []).append(row["name"])
     for text, names in warned.items():
         more = [f"{len(names) - MOST_NAMES} more"] * (len(names) > MOST_NAMES)
-        yield f"{listed(names[:MOST_NAMES] + more)}: {text}"
+        yield f"Warning for {listed(names[:MOST_NAMES] + more)}: {text}"
 
 
 def print_problems(problems: Sequence[Mapping[str, str]]) -> None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-_SAMPLING = "under conductivity.sampling"
+_SAMPLING = "in the property's sampling settings"
+_TEMPERATURES = "temperatures (--temperature, or temperatures in the settings)"
 # The first pattern that the reason matches decides. Its status goes before it.
 ADVICE = {
     r"eigenvalue of|pressure does not": (
@@ -12,14 +13,14 @@ ADVICE = {
         "structure. Try another polymorph or a distorted cell. If it is known to exist, it may be "
         "stable only when hot, or the engine may be wrong for it: check with DFT."
     ),
-    r"imaginary frequency": (
+    r"imaginary frequency|unstable at rest": (
         "A phonon has an imaginary frequency, so the crystal would distort. Try a structure of "
-        f"lower symmetry. If this phase exists only when hot, raise temperature {_SAMPLING}; if "
-        "the frequency is small, try a larger supercell there."
+        f"lower symmetry. If this phase exists only when hot, ask for higher {_TEMPERATURES} with "
+        f"the default preset; if the frequency is small, try a larger supercell {_SAMPLING}."
     ),
     r"not a stable solid|not self-consistent|unphysical forces": (
         "The atoms move too far at this temperature: the crystal may be liquid, or leave what the "
-        f"engine knows. Lower temperature {_SAMPLING}, or try another engine."
+        f"engine knows. Ask for lower {_TEMPERATURES}, or try another engine."
     ),
     r"max_configurations": f"The fit needs more forces. Raise max_configurations {_SAMPLING}.",
     r"this mesh": "Raise conductivity.mesh, or give a conductivity.boundary_length.",
@@ -36,6 +37,7 @@ ADVICE = {
     r"describes bonds only": "Its bonds are longer than the potential's reach. Use a DFT engine.",
     r"memory": "Run fewer workers, or use a smaller supercell or mesh.",
     r"; see \S": "Read the program's output in that folder, then run again with --retry-failed.",
+    r"^no value": f"Ask for other {_TEMPERATURES}, or try another engine.",
     r"^unstable": "The crystal would not keep this structure. Try another polymorph or engine.",
     r"": "Fix the cause, then run again with --retry-failed. The run's workers.log may say more.",
 }

@@ -10,6 +10,7 @@ import numpy as np
 from thermaflow.material import as_plain
 from thermaflow.report.blocks import Block, Row, number, table
 from thermaflow.report.figures import GREY, Figure, chart, colored, layer
+from thermaflow.report.quantities import under_pressure
 
 # The conventional axes in terms of those of spglib's standard primitive cell, by centring.
 AXES = {
@@ -48,7 +49,8 @@ def crystal_section(row: Row) -> Iterator[Block]:
     angles = np.degrees(np.arccos((metric / lengths / lengths[:, None])[[1, 0, 0], [2, 2, 1]]))
     count = len(sites)
     yield (
-        f"{row['formula']} relaxes to the space group {group_symbol(row['space_group'])} "
+        f"{row['formula']} relaxes{under_pressure(row)} to the space group "
+        f"{group_symbol(row['space_group'])} "
         f"(no. {row['space_group_number']}), with {count} atom{'s' * (count > 1)} in the primitive "
         f"cell. The conventional cell has a, b, c = {number(lengths.tolist())} Å and "
         f"α, β, γ = {'°, '.join(map(number, angles.round(2).tolist()))}°."

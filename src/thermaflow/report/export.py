@@ -10,12 +10,14 @@ import orjson
 from thermaflow.errors import InputError
 from thermaflow.formats.force_folders import require_unused
 from thermaflow.material import as_plain
+from thermaflow.properties.cautions import kelvins
 from thermaflow.report.blocks import Row, printable
 from thermaflow.report.figures import STYLE, Figure
 from thermaflow.report.material import figures_in, material_sections
 from thermaflow.report.methods import Methods
 from thermaflow.report.quantities import quantities
 from thermaflow.report.references import as_bibtex, as_text
+from thermaflow.report.temperatures import gaps
 from thermaflow.report.trust import cautions
 from thermaflow.storage import queries
 from thermaflow.storage.config import StoreLike, as_store
@@ -72,13 +74,20 @@ def export_results(store: StoreLike, material: str, folder: str | Path) -> list[
     methods, drawn = Methods(row), list(figures_in(material_sections(row, opened)))
     references = [f"[{n}] {as_text(key)}" for n, key in enumerate(methods.cited, 1)]
     captions = [f"{e['name']}: {e['title']}. {e['caption']} {e.get('note', '')}" for e in drawn]
+    warned = [f"No value at {kelvins(at)}: {reason}." for reason, at in gaps(row).items()]
+    warned += cautions(row).values()
+    paragraphs = [
+        methods.text,
+        "\n".join(f"Caution. {each}" for each in warned),
+        "\n".join(references),
+    ]
     engine = opened.get("records", row["properties"]["relaxation"]["key"])["engine"]
     written: dict[str, str | bytes] = {
         "relaxed.cif": _cif(row),
         "properties.csv": _properties(row),
-        "methods.txt": "\n".join([methods.text, "", *references, ""]),
+        "methods.txt": "\n\n".join(filter(None, paragraphs)) + "\n",
         "references.bib": "\n".join(map(as_bibtex, methods.cited)),
-        "captions.txt": "".join(f"{' '.join(e.split())}\n" for e in [*captions, *cautions(row)]),
+        "captions.txt": "".join(f"{' '.join(e.split())}\n" for e in captions),
         "provenance.json": orjson.dumps({"row": row, "engine": engine}, option=orjson.OPT_INDENT_2),
     }
     for each in drawn:
@@ -95,7 +104,9 @@ def _frame(figure: Figure) -> "pd.DataFrame":
     import pandas as pd
 
     columns = np.broadcast_arrays(*figure["table"].values())
-    return pd.DataFrame({k: v.ravel() for k, v in zip(figure["table"], columns, strict=True)})
+    return pd.DataFrame(
+        {k: v.ravel().tolist() for k, v in zip(figure["table"], columns, strict=True)}
+    )
 
 
 def _figure_files(figure: Figure, material: str) -> dict[str, str | bytes]:
@@ -118,14 +129,15 @@ def _properties(row: Row) -> str:
     import pandas as pd
 
     lines: list[tuple] = []
+    why = {kelvin: f"No value: {reason}" for reason, at in gaps(row).items() for kelvin in at}
     for each in (each for kind in computed(row) for each in quantities(row, kind)):
         value, about = row[each.field], (each.unit, each.description)
         if each.shape == "number":
             lines.append((each.field, None, value, *about))
         elif each.shape == "series":
-            lines += [
-                (each.field, *at, *about) for at in zip(row["temperatures"], value, strict=True)
-            ]
+            for kelvin, number in zip(row["temperatures"], value, strict=True):
+                note = why.get(kelvin) if number is None else each.description
+                lines.append((each.field, kelvin, number, each.unit, note))
     headings = ["quantity", "temperature_K", "value", "unit", "description"]
     return pd.DataFrame(lines, columns=headings).to_csv(index=False, float_format="%.8g")
 

@@ -53,6 +53,9 @@ def axis(field: str, label: str | None, log: bool = False, **scale: Any) -> Spec
     return {"field": field, "type": "quantitative", "title": label, "scale": kind | scale}
 
 
+FREQUENCY = axis("frequency_THz", "Frequency (THz)", zero=True)
+
+
 def colored(field: str, order: Sequence[str] | None = None, colors: Sequence[str] = COLORS) -> Spec:
     scale = {"domain": order, "range": colors} if order else {}
     return {"field": field, "type": "nominal", "title": None, "scale": scale}

@@ -1,19 +1,19 @@
-"""The conductivity's sections: its value, the phonons, where the heat is and what scatters it."""
+"""The conductivity's sections: its value, where the heat is and what scatters it."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import orjson
 
 from thermaflow.report.blocks import Block, Row, listed, number, percent, table
-from thermaflow.report.figures import Figure, axis, by_temperature, chart, colored, layer
-from thermaflow.report.quantities import described, diagonal
+from thermaflow.report.figures import COLORS, FREQUENCY, Figure, axis, by_temperature, chart, layer
+from thermaflow.report.quantities import described, diagonal, under_pressure
+from thermaflow.report.series import against_temperature, with_tensor
+from thermaflow.report.temperatures import solved_at, usable
 
 Curves = Mapping[str, Any]  # the conductivity's blob
 
-FREQUENCY = axis("frequency_THz", "Frequency (THz)", zero=True)
 PARTS = ("kappa_particle", "kappa_coherent", "kappa_single_mode")
 
 
@@ -21,7 +21,7 @@ def kappa_unit() -> str:
     return described("conductivity")["kappa"].unit
 
 
-def interval(row: Row) -> tuple[str, list[list[float]]]:
+def interval(row: Row) -> tuple[str, list[Any]]:
     """The widest statement of doubt that the row has, and what to call it."""
     if row.get("kappa_interval"):
         name = "90% interval" if row["kappa_interval_calibrated"] else "guessed 90% interval"
@@ -34,11 +34,16 @@ def _span(low: float, high: float) -> str:
     return f"{number(low, 2)} to {number(high, 2)}"
 
 
+def quoted(row: Row) -> int:
+    """The place of the temperature that sentences speak of: the nearest to a room's."""
+    return min(usable(row), key=lambda place: abs(row["temperatures"][place] - 300))
+
+
 def headline(row: Row) -> str:
-    name, [(low, high), *_] = interval(row)
+    (name, ends), place = interval(row), quoted(row)
     return (
-        f"The lattice thermal conductivity at {row['temperatures'][0]:g} K is "
-        f"{number(row['kappa'][0], 3)} {kappa_unit()} ({name}: {_span(low, high)})."
+        f"The lattice thermal conductivity at {row['temperatures'][place]:g} K{under_pressure(row)}"
+        f" is {number(row['kappa'][place], 3)} {kappa_unit()} ({name}: {_span(*ends[place])})."
     )
 
 
@@ -46,12 +51,12 @@ def conductivity_section(row: Row) -> Iterator[Block]:
     name, ends = interval(row)
     parts = [described("conductivity")[each] for each in PARTS if row.get(each)]
     diagonals = [diagonal(tensor) for tensor in row["kappa_tensor"]]
-    yield _against_temperature(row, diagonals)
+    yield _kappa_figure(row)
     columns = {
         "T (K)": row["temperatures"],
         "κ": row["kappa"],
-        name.capitalize(): [_span(*each) for each in ends],
-        "Numerical error (95%)": [f"± {number(each, 2)}" for each in row["kappa_error"]],
+        name.capitalize(): [each and _span(*each) for each in ends],
+        "Numerical error (95%)": [each and f"± {number(each, 2)}" for each in row["kappa_error"]],
         "κxx, κyy, κzz": diagonals,
     } | {each.title: row[each.field] for each in parts}
     yield table(list(columns), zip(*columns.values(), strict=True), 3) | {"across": True}
@@ -59,78 +64,51 @@ def conductivity_section(row: Row) -> Iterator[Block]:
     yield f"All are in {kappa_unit()}. κ is a third of the tensor's trace.{meanings}"
 
 
-def _against_temperature(row: Row, diagonals: list[list[float]]) -> Figure:
+def _kappa_figure(row: Row) -> Figure:
     name, ends = interval(row)
     columns = {
-        "temperature_K": row["temperatures"],
         "kappa_W_mK": row["kappa"],
-        "low_W_mK": [low for low, _ in ends],
-        "high_W_mK": [high for _, high in ends],
+        "low_W_mK": [each and each[0] for each in ends],
+        "high_W_mK": [each and each[1] for each in ends],
         "numerical_error_W_mK": row["kappa_error"],
     }
     columns |= {f"{each}_W_mK": row[each] for each in PARTS if row.get(each)}
-    for i, j in ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1)):
-        element = [round(tensor[i][j], 9) + 0.0 for tensor in row["kappa_tensor"]]
-        columns[f"kappa_{'xyz'[i]}{'xyz'[j]}_W_mK"] = element
-    label = f"Lattice κ ({kappa_unit()})"
-    span = {"y": axis("low_W_mK", label, zero=True), "y2": {"field": "high_W_mK"}}
-    # An area needs two temperatures.
-    band = {"type": "area"} if ends[1:] else {"type": "rule", "strokeWidth": 14}
-    layers = [
-        layer(band | {"opacity": 0.18}, **span),
-        layer({"type": "line", "point": True}, y=axis("kappa_W_mK", label, zero=True)),
-    ]
-    caption = f"The shaded range is the {name}."
-    if any(max(each) > 1.03 * min(each) for each in diagonals):
-        legend = {"legend": {"labelExpr": "'κ' + slice(datum.value, 6, 8)"}}
-        dashed = {"type": "line", "strokeDash": [4, 3], "point": not ends[1:]}
-        elements = [f"kappa_{each}_W_mK" for each in ("xx", "yy", "zz")]
-        color = colored("key", elements, ["#d55e00", "#009e73", "#cc79a7"]) | legend
-        along = layer(dashed, y=axis("value", label, zero=True), color=color)
-        layers.append(along | {"transform": [{"fold": elements}]})
-        caption += " The dashed lines are along the axes."
-    across = axis("temperature_K", "Temperature (K)", padding=12, nice=False)
-    return chart("kappa", "Lattice thermal conductivity", caption, columns, *layers, x=across)
-
-
-def phonon_section(row: Row, curves: Curves) -> Iterator[Block]:
-    bands, states = curves["dispersion"], curves["density_of_states"]
-    frequencies, ticks = np.array(bands["frequencies"]), bands["label_distances"]
-    origin = f"of {row['sampling_temperature']:g} K" if row["sampling_temperature"] else "at rest"
-    yield f"With the force constants {origin}, the phonons reach {frequencies.max():.3g} THz."
-    labels = f"{orjson.dumps(bands['labels']).decode()}[indexof({ticks}, datum.value)]"
-    path = axis("distance_per_angstrom", None, domain=[0, ticks[-1]], nice=False)
-    path["axis"] = {"values": ticks, "labelExpr": labels, "grid": True, "labelOverlap": False}
-    path["axis"] |= {"tickCount": len(ticks), "gridColor": "black", "gridOpacity": 0.2}
-    distances = np.array(bands["distances"])
-    gaps = np.diff(distances, prepend=0)  # next to nothing at a corner, where the path may jump
-    columns = {
-        "band": np.arange(1.0, len(frequencies) + 1)[:, None],
-        "segment": np.cumsum(gaps < 0.1 * gaps.mean(), dtype=float),
-        "distance_per_angstrom": distances,
-        "frequency_THz": frequencies,
-    }
-    corners = ", ".join(f"{k} {at:.4g}" for k, at in zip(bands["labels"], ticks, strict=True))
-    lines = layer(
-        {"type": "line", "strokeWidth": 1}, detail=[{"field": "band"}, {"field": "segment"}]
+    up = axis("kappa_W_mK", f"Lattice κ ({kappa_unit()})", zero=True)
+    span = {"y": up | {"field": "low_W_mK"}, "y2": {"field": "high_W_mK"}}
+    # An area needs two temperatures side by side.
+    band = {"type": "area"} if ends[1:] and all(ends) else {"type": "rule", "strokeWidth": 14}
+    drawn = against_temperature(
+        row,
+        "kappa",
+        "Lattice thermal conductivity",
+        f"The shaded range is the {name}.",
+        columns,
+        layer(band | {"opacity": 0.18, "color": COLORS[0]}, **span),
+        layer({"type": "line", "point": True}, y=up),
     )
-    drawn = chart("dispersion", "Phonon dispersion", "", columns, lines, x=path, y=FREQUENCY)
-    yield drawn | {"note": f"The path's corners, in 1/Å: {corners}."}
-    columns = {
-        "frequency_THz": np.array(states["frequencies"]),
-        "states_per_THz": np.array(states["states"]),
-    }
-    up = axis("states_per_THz", "States per THz and primitive cell", zero=True)
-    yield chart(
-        "density_of_states", "Density of states", "", columns, layer("line"), x=FREQUENCY, y=up
+    return with_tensor(drawn, row["kappa_tensor"], "kappa_{}_W_mK", "κ", up)
+
+
+def _at_usable(row: Row, field: str) -> np.ndarray:
+    """As a column, beside the curves, which leave out the temperatures that failed."""
+    return np.array([[row[field][place]] for place in usable(row)])
+
+
+def _rescaled(row: Row) -> str:
+    if row["sampling_temperature"] is not None or len(usable(row)) == 1:
+        return ""
+    return (
+        f" All come from the force constants of {solved_at(row):g} K, with the lifetimes scaled "
+        "to each temperature's own κ."
     )
 
 
 def carriers_section(row: Row, curves: Curves) -> Iterator[Block]:
     """The curves are sums over one mesh, and κ is extrapolated beyond it. So they are scaled."""
     paths, spectral = curves["cumulative_kappa"], curves["spectral_kappa"]
-    temperatures, total = np.array(row["temperatures"])[:, None], np.array(row["kappa"])[:, None]
-    particle = np.array(row.get("kappa_particle") or row["kappa"])[:, None]
+    temperatures, total = _at_usable(row, "temperatures"), _at_usable(row, "kappa")
+    particle = _at_usable(row, "kappa_particle") if row.get("kappa_particle") else total
+    shown = usable(row).index(quoted(row))
     on_mesh, spectra = np.array(paths["kappa"]), np.array(spectral["kappa"])
     scale = particle / on_mesh[:, -1:]
     cumulative = total - particle + scale * on_mesh
@@ -139,19 +117,20 @@ def carriers_section(row: Row, curves: Curves) -> Iterator[Block]:
         return number(places[bisect_left(sums, share * sums[-1])], 2)
 
     lengths, frequencies = paths["mean_free_paths"], spectral["frequencies"]
-    coherent = float(1 - particle[0, 0] / total[0, 0])
+    coherent = float(1 - particle[shown, 0] / total[shown, 0])
+    kelvin = temperatures[shown, 0]
     yield (
-        f"At {temperatures[0, 0]:g} K, half of the heat that phonons carry as particles is below "
-        f"{reached(frequencies, spectra[0].cumsum(), 0.5)} THz. Half is in mean free paths under "
-        f"{reached(lengths, on_mesh[0], 0.5)} nm, and nine tenths under "
-        f"{reached(lengths, on_mesh[0], 0.9)} nm: grains or films of such sizes would lower κ."
+        f"At {kelvin:g} K, half of the heat that phonons carry as particles is below "
+        f"{reached(frequencies, spectra[shown].cumsum(), 0.5)} THz. Half is in mean free paths "
+        f"under {reached(lengths, on_mesh[shown], 0.5)} nm, and nine tenths under "
+        f"{reached(lengths, on_mesh[shown], 0.9)} nm: grains or films of such sizes would lower κ."
         + f" Tunnelling between modes carries {percent(coherent)} of κ."
         * (coherent > 0.005)
     )
-    scaled = ""
-    if abs((factor := float(scale[0, 0])) - 1) > 0.001:
-        scaled = (
-            f" The sum over the mesh is multiplied by {factor:.3f} (at {temperatures[0, 0]:g} K), "
+    scaled = _rescaled(row)
+    if abs((factor := float(scale[shown, 0])) - 1) > 0.001:
+        scaled += (
+            f" The sum over the mesh is multiplied by {factor:.3f} (at {kelvin:g} K), "
             "as κ is extrapolated to an infinite mesh."
         )
     yield chart(
@@ -184,7 +163,7 @@ def carriers_section(row: Row, curves: Curves) -> Iterator[Block]:
 
 def scattering_terms(row: Row) -> list[str]:
     settings = row["properties"]["conductivity"]["settings"]
-    terms = ["three-phonon processes"]
+    terms = ["three-phonon processes"] + ["four-phonon processes"] * bool(row.get("four_phonon"))
     if isotopes := settings.get("isotopes"):
         terms.append("natural isotopes" if isotopes is True else "the given isotopes")
     if length := settings.get("boundary_length"):
@@ -193,30 +172,32 @@ def scattering_terms(row: Row) -> list[str]:
 
 
 def scattering_section(row: Row, curves: Curves, most_modes: int | None) -> Iterator[Block]:
-    modes, first = curves["lifetimes"], row["temperatures"][0]
+    modes, place = curves["lifetimes"], quoted(row)
+    kelvin, index = row["temperatures"][place], usable(row).index(place)
     text = f"Phonons are scattered by {listed(scattering_terms(row))}."
     if row["properties"]["conductivity"]["settings"].get("solver") == "iterative":
-        share = row["kappa_single_mode"][0] / (row.get("kappa_particle") or row["kappa"])[0]
+        share = row["kappa_single_mode"][place] / (row.get("kappa_particle") or row["kappa"])[place]
         text += (
             " The relaxation-time approximation, which counts every collision as resistive, gives "
-            f"{share:.0%} of the particle part at {first:g} K."
+            f"{share:.0%} of the particle part at {kelvin:g} K."
         )
     yield text
     step = -(-len(modes["frequencies"]) // most_modes) if most_modes else 1
-    kept = 1 if most_modes else None  # of the temperatures
+    kept = slice(index, index + 1) if most_modes else slice(None)  # of the temperatures
     columns = {
-        "temperature_K": np.array(row["temperatures"][:kept])[:, None],
+        "temperature_K": _at_usable(row, "temperatures")[kept],
         "frequency_THz": np.array(modes["frequencies"][::step]),
-        "lifetime_ps": np.array([each[::step] for each in modes["lifetimes"][:kept]]),
+        "lifetime_ps": np.array([each[::step] for each in modes["lifetimes"][kept]]),
     }
     if "speeds" in modes and not most_modes:  # which earlier results lack
         speeds = np.array(modes["speeds"])
         columns |= {"speed_km_s": speeds, "mean_free_path_nm": speeds * columns["lifetime_ps"]}
-    shown = f"datum.temperature_K == {first} && datum.lifetime_ps > 0"
+    shown = f"datum.temperature_K == {kelvin} && datum.lifetime_ps > 0"
     yield chart(
         "modes",
-        f"Lifetimes at {first:g} K",
-        f"Of {len(columns['frequency_THz'])} modes of the mesh, taken evenly by frequency.",
+        f"Lifetimes at {kelvin:g} K",
+        f"Of {len(columns['frequency_THz'])} modes of the mesh, taken evenly by frequency."
+        + _rescaled(row) * (kelvin != solved_at(row)),
         columns,
         layer({"type": "point", "size": 10, "opacity": 0.55}, shown),
         x=FREQUENCY,

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from thermaflow.report import heat
+from thermaflow.report import heat, phonons
 from thermaflow.report.advice import advice
 from thermaflow.report.blocks import Block, Row, caution, items, listed, number, table
 from thermaflow.report.crystal import crystal_section
-from thermaflow.report.figures import axis, chart, layer
 from thermaflow.report.methods import Methods
 from thermaflow.report.quantities import quantities, spoken, target_label
 from thermaflow.report.references import as_text
+from thermaflow.report.series import series_figure, series_table
+from thermaflow.report.temperatures import NO_VALUE, problems
 from thermaflow.report.trust import cautions, engine_sentence, trust_section
-from thermaflow.storage.queries import causes
 from thermaflow.storage.results import ResultStore
 from thermaflow.storage.rows import computed
 
@@ -20,7 +20,7 @@ Section = dict[str, Any]
 Prediction = tuple[Mapping[str, Any], Mapping[str, Any]]  # a learning step, and its entry for a row
 
 # Any other property is shown from the fields of its document.
-OWN_SECTIONS = ("conductivity",)
+OWN_SECTIONS = ("conductivity", "phonons", "thermal_expansion")
 
 
 def material_sections(
@@ -31,6 +31,10 @@ def material_sections(
 ) -> list[Section]:
     has_cell, has_kappa = bool(row.get("structure")), bool(row.get("kappa"))
     curves = has_kappa and store.get_blob(row["properties"]["conductivity"]["key"])
+    has_phonons = bool(row.get("heat_capacity"))
+    # A large report makes do with one blob for each material.
+    is_apart = has_phonons and not (curves and most_modes)
+    spectra = store.get_blob(row["properties"]["phonons"]["key"]) if is_apart else curves
     kinds = [kind for kind in computed(row) if kind not in OWN_SECTIONS]
     sections: dict[str, Any] = {
         "": _opening(row),
@@ -38,7 +42,9 @@ def material_sections(
         "Thermal conductivity": has_kappa and heat.conductivity_section(row),
         "Where the heat is carried": curves and heat.carriers_section(row, curves),
         "What scatters it": curves and heat.scattering_section(row, curves, most_modes),
-        "Phonons": curves and heat.phonon_section(row, curves),
+        "Phonons": spectra and phonons.phonon_section(row, spectra),
+        "Thermodynamics": has_phonons and phonons.thermodynamics_section(row),
+        "Thermal expansion": row.get("thermal_expansion") and phonons.expansion_section(row),
         "Properties": _properties(row, kinds),
         "Predictions": _predictions(predictions),
         "How far to trust it": has_cell and trust_section(row),
@@ -65,10 +71,12 @@ def _opening(row: Row) -> Iterator[Block]:
     if waiting := [k for k, each in computed(row).items() if each["status"] == "pending"]:
         names = listed([name.replace("_", " ") for name in waiting])
         yield caution(f"Not computed yet: {names}. Running the campaign again resumes it.")
-    for each in causes(row):
-        text = f"{spoken(each['property'])}, {each['status']}: {each['reason']}."
+    for each in problems(row):
+        what = f"{spoken(each['property'])}, {each['status']}"
+        what = f"No value {each['property']}" if each["status"] == NO_VALUE else what
+        text = f"{what}: {each['reason']}."
         yield {"caution": text, "advice": advice(each["status"], each["reason"])}
-    yield from map(caution, cautions(row))
+    yield from map(caution, cautions(row).values())
 
 
 def _properties(row: Row, kinds: Sequence[str]) -> Iterator[Block]:
@@ -79,16 +87,12 @@ def _properties(row: Row, kinds: Sequence[str]) -> Iterator[Block]:
     for each in found:
         value = row[each.field]
         if each.shape == "series":
-            columns = {"temperature_K": row["temperatures"], each.field: value}
-            across, up = axis("temperature_K", "Temperature (K)"), axis(each.field, each.label)
-            line = layer({"type": "line", "point": True})
-            yield chart(each.field, each.title, each.description, columns, line, x=across, y=up)
+            yield series_figure(row, each)
         elif each.shape == "other" and isinstance(value[0], list) and len(value) == len(value[0]):
             yield f"{each.label}. {each.description}."
             yield table([], ([f"{element:z.1f}" for element in line] for line in value))
     if series := [each for each in found if each.shape == "series"]:
-        along = zip(row["temperatures"], *(row[each.field] for each in series), strict=True)
-        yield table(["T (K)", *(each.label for each in series)], along) | {"across": True}
+        yield series_table(row, series)
 
 
 def _predictions(predictions: Sequence[Prediction]) -> Iterator[Block]:

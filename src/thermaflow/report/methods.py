@@ -6,6 +6,9 @@ from typing import Any
 
 from thermaflow.report.blocks import Row, listed
 from thermaflow.report.heat import scattering_terms
+from thermaflow.report.quantities import kinds, under_pressure
+from thermaflow.report.temperatures import expands, solved_at, usable
+from thermaflow.report.trust import not_included
 
 _CODES = {"vasp": "VASP", "espresso": "Quantum ESPRESSO", "gpaw": "GPAW"}
 _CODE_WORKS = {"vasp": "kresse1996", "espresso": "giannozzi2009", "gpaw": "mortensen2024"}
@@ -18,7 +21,11 @@ class Methods:
     def __init__(self, row: Row) -> None:
         self.row = row
         self.cited: list[str] = []
-        done = {k: each for k, each in row["properties"].items() if each["status"] == "ok"}
+        self._samplings: list[Row] = []  # that have been described
+        own = row["properties"]
+        # The conductivity goes before the properties that share its forces, as it says most.
+        order = sorted(kinds(row), key=lambda kind: kind in ("phonons", "thermal_expansion"))
+        done = {kind: own[kind] for kind in order if own[kind]["status"] == "ok"}
         sentences = list(self._engine(done)) if "relaxation" in done else []
         # A property is described by the method of its name, which gets its settings.
         for kind, provenance in done.items():
@@ -73,7 +80,8 @@ class Methods:
         limits = settings["convergence"]
         yield (
             f"The cell was symmetrised with spglib{self.cite('togo2024')}, and "
-            f"relaxed with its atoms, to {limits['force_tolerance']:g} eV/Å for forces and "
+            f"relaxed with its atoms{under_pressure(self.row)}, to "
+            f"{limits['force_tolerance']:g} eV/Å for forces and "
             f"{limits['stress_tolerance']:g} GPa for stress."
         )
 
@@ -96,24 +104,69 @@ class Methods:
             f"and the Debye temperature follows Anderson{self.cite('anderson1963')}."
         )
 
+    def _drawn(self, sampling: Row, kelvin: float | None) -> str:
+        """How the configurations were made. `kelvin` is None if at several temperatures."""
+        self._samplings.append(sampling)
+        if kelvin == 0:
+            size = sampling.get("displacement")
+            return "with random displacements" + (f" of {size:g} Å" if size else "")
+        is_consistent = bool(sampling.get("self_consistent"))
+        where = (
+            f"a harmonic canonical ensemble at {kelvin:g} K"
+            if kelvin
+            else "harmonic canonical ensembles"
+        )
+        return (
+            f"drawn {'self-consistently ' * is_consistent}from {where}, as in the "
+            "temperature-dependent effective potential method"
+            + self.cite("hellman2013a", "hellman2013b", "shulumba2017" if is_consistent else None)
+        )
+
+    def _heating(self, sampling: Row, kelvin: float | None) -> Iterator[str]:
+        if expands(sampling):
+            yield (
+                "The lattice and the atoms' mean positions were those at which the mean thermal "
+                "stress balances the pressure and the mean forces vanish."
+            )
+        if kelvin is None and sampling["stations"] > 1:
+            yield (
+                f"Up to {('two', 'three')[sampling['stations'] - 2]} temperatures were sampled, "
+                "and the constants were interpolated between them."
+            )
+
+    def _own_forces(self, sampling: Row, purpose: str) -> Iterator[str]:
+        if sampling in self._samplings:
+            return
+        [first, *others] = sampling["temperatures"]
+        kelvin = 0 if sampling["displacement"] else None if others else first
+        yield (
+            f"For {purpose}, force constants were fitted to the forces in supercells "
+            f"{self._drawn(sampling, kelvin)}."
+        )
+        yield from self._heating(sampling, kelvin)
+
+    def _of_phonons(self, settings: Row) -> Iterator[str]:
+        yield from self._own_forces(settings["sampling"], "the phonons")
+        yield (
+            "The heat capacity at constant volume, the entropy and the free energy are sums over "
+            "the phonons, and the Grüneisen parameter comes from the third order."
+        )
+
+    def _of_thermal_expansion(self, settings: Row) -> Iterator[str]:
+        yield from self._own_forces(settings["sampling"], "the thermal expansion")
+        yield "The thermal expansion is the slope of the lattice's strain with temperature."
+
     def _of_conductivity(self, settings: Row) -> Iterator[str]:
         row, sampling = self.row, settings.get("sampling", {})
-        if kelvin := row["sampling_temperature"]:
-            how = "self-consistently " * bool(sampling.get("self_consistent"))
-            drawn = (
-                f"drawn {how}from a harmonic canonical ensemble at {kelvin:g} K, as in the "
-                f"temperature-dependent effective potential method"
-                + self.cite("hellman2013a", "hellman2013b")
-            )
-        else:
-            drawn = "with random displacements"
-            drawn += f" of {size:g} Å" if (size := sampling.get("displacement")) else ""
+        kelvin = row["sampling_temperature"]
+        orders = listed(["Second-", "third-", "fourth-"][: len(row["cutoffs"])])
         yield (
-            "Second- and third-order force constants, with cutoffs of "
+            f"{orders}order force constants, with cutoffs of "
             f"{listed([f'{each:.2f}' for each in row['cutoffs']])} Å, were fitted to the forces in "
             f"{row['configurations']} configurations of a supercell of {row['supercell_atoms']} "
-            f"atoms, {drawn}."
+            f"atoms, {self._drawn(sampling, kelvin)}."
         )
+        yield from self._heating(sampling, kelvin)
         if row["polar"]:
             yield f"Dipole forces were included through Born charges{self.cite('gonze1997')}."
         solved = {"rta": "in the relaxation-time approximation", "iterative": "iteratively"}
@@ -126,6 +179,17 @@ class Methods:
             f"{'×'.join(map(str, row['mesh']))} mesh, with scattering by {listed(terms)}"
             f"{'' if settings['mesh'] else ', and κ was extrapolated to an infinite mesh'}."
         )
+        if row.get("four_phonon"):
+            yield (
+                f"Four-phonon rates{self.cite('feng2016')} were estimated from a random sample of "
+                f"the processes{self.cite('guo2024')}, and were treated as wholly resistive."
+            )
+        if kelvin is None and usable(row)[1:]:
+            yield (
+                f"This solution has the constants of {solved_at(row):g} K. At each other "
+                "temperature, κ was scaled by the change that its own constants make, on a mesh "
+                "that may be coarser."
+            )
         if row.get("kappa_particle"):
             yield f"The lattice conductivity includes the coherent term{self.cite('isaeva2019')}."
-        yield "Four-phonon scattering, thermal expansion and electrons were not included."
+        yield f"{listed([*not_included(row), 'electrons']).capitalize()} were not included."

@@ -9,9 +9,9 @@ from thermaflow.report.blocks import Row
 from thermaflow.report.figures import property_map
 from thermaflow.report.heat import interval
 from thermaflow.report.material import Prediction
-from thermaflow.report.quantities import kinds, quantities, target_label
-from thermaflow.report.trust import engine_sentence
-from thermaflow.storage.queries import causes
+from thermaflow.report.quantities import kinds, quantities, readable, target_label
+from thermaflow.report.temperatures import gaps, problems
+from thermaflow.report.trust import TOPICS, cautions, engine_sentence
 from thermaflow.storage.rows import PREDICTED
 
 Column = dict[str, Any]
@@ -33,15 +33,21 @@ def predictions_by_row(
 
 
 def overview(rows: Sequence[Row], predictions: Mapping[str, list[Prediction]]) -> dict[str, Any]:
-    problems = (each | {"id": row["material_id"]} for row in rows for each in causes(row))
+    failures = (each | {"id": row["material_id"]} for row in rows for each in problems(row))
     return {
         "title": ", ".join(sorted({row.get("campaign") or "" for row in rows} - {""})),
         "engines": sorted({engine_sentence(row) for row in rows}),
-        "rows": {field: [row.get(field) for row in rows] for field in _PLAIN},
+        "rows": {field: [row.get(field) for row in rows] for field in _PLAIN}
+        | {"warnings": list(map(_warnings, rows)), "gaps": list(map(gaps, rows))},
         "columns": [*_labels(rows), *_computed(rows), *_predicted(rows, predictions)],
-        "problems": list(by_advice(problems).items()),
+        "problems": list(by_advice(failures).items()),
         "map": property_map(),
     }
+
+
+def _warnings(row: Row) -> list[str]:
+    topics = [each if each in TOPICS.values() else "other" for each in cautions(row)]
+    return list(dict.fromkeys(["failed temperature"] * bool(gaps(row)) + topics))
 
 
 def _labels(rows: Sequence[Row]) -> Iterator[Column]:
@@ -59,12 +65,16 @@ def _labels(rows: Sequence[Row]) -> Iterator[Column]:
 def _computed(rows: Sequence[Row]) -> Iterator[Column]:
     asked = {"properties": {kind: each for row in rows for kind, each in row["properties"].items()}}
     valued = {name: each for row in rows for name, each in row.items() if each is not None}
+    valued["pressure"] = any(row.get("pressure") for row in rows)
     found = {each.field: each for kind in kinds(asked) for each in quantities(valued | asked, kind)}
     for field, each in found.items():
         if each.shape == "other":
             continue
-        values = [_short(row.get(field)) for row in rows]
-        column = {"id": field, "label": each.label, "heading": each.heading, "values": values}
+        label, values = each.readable([row.get(field) for row in rows])
+        heading = (
+            "P (GPa)" if field == "pressure" else each.heading and readable(each.heading, 0)[0]
+        )
+        column = {"id": field, "label": label, "heading": heading, "values": _short(values)}
         if field == "kappa":
             ends = [row.get(field) and interval(row) for row in rows]
             names = " or the ".join(sorted({each[0] for each in ends if each}))

@@ -9,6 +9,9 @@ from thermaflow.properties.registry import PROPERTIES, maker_class
 from thermaflow.report.blocks import Row
 from thermaflow.storage.rows import computed
 
+_UNDER_PRESSURE = ("pressure", "enthalpy_per_atom")  # which say nothing without one
+_TITLES = {"gruneisen": "Grüneisen parameter", "thermal_volume": "Volume"}
+
 
 class Described(NamedTuple):
     field: str
@@ -21,6 +24,20 @@ class Described(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def readable(self, value: Any) -> tuple[str, Any]:
+        return readable(self.label, value)
+
+
+def readable(label: str, value: Any) -> tuple[str, Any]:
+    """A label and its numbers as people read them: an expansion is in millionths."""
+    if not label.endswith("(1/K)"):
+        return label, value
+    return label.removesuffix("(1/K)") + "(10⁻⁶/K)", _millionths(value)
+
+
+def _millionths(value: Any) -> Any:
+    return list(map(_millionths, value)) if isinstance(value, list) else value and 1e6 * value
 
 
 def spoken(name: str) -> str:
@@ -35,7 +52,7 @@ def described(kind: str) -> dict[str, Described]:
     return {
         name: Described(
             name,
-            getattr(fields.get(name), "title", None) or spoken(name),
+            getattr(fields.get(name), "title", None) or _TITLES.get(name) or spoken(name),
             getattr(fields.get(name), "description", None) or "",
             "" if each.unit == "1" else each.unit,
             each.heading,
@@ -55,7 +72,10 @@ def kinds(row: Row) -> list[str]:
 def quantities(row: Row, kind: str) -> Iterator[Described]:
     """Those that the row has. A property that is not installed here is known by its units."""
     if kind in PROPERTIES:
-        yield from (each for name, each in described(kind).items() if row.get(name) is not None)
+        hidden = () if row.get("pressure") else _UNDER_PRESSURE
+        for name, each in described(kind).items():
+            if row.get(name) is not None and name not in hidden:
+                yield each
         return
     for name, unit in row["properties"][kind].get("units", {}).items():
         if isinstance(row.get(name), float):
@@ -76,5 +96,9 @@ def target_label(study: Mapping[str, Any]) -> str:
     return target
 
 
-def diagonal(tensor: list[list[float]]) -> list[float]:
-    return [tensor[i][i] for i in range(3)]
+def diagonal(tensor: list[list[float]] | None) -> list[float] | None:
+    return None if tensor is None else [tensor[i][i] for i in range(3)]
+
+
+def under_pressure(row: Row) -> str:
+    return f" under {row['pressure']:g} GPa" if row.get("pressure") else ""

@@ -17,12 +17,18 @@ class Work(NamedTuple):
 _WORKS = """
 anderson1963 | O. L. Anderson | A simplified method for calculating the Debye temperature from
   elastic constants | J. Phys. Chem. Solids | 24 | 909 | 1963 | 10.1016/0022-3697(63)90067-2
+feng2016 | T. Feng and X. Ruan | Quantum mechanical prediction of four-phonon scattering rates and
+  reduced thermal conductivity of solids | Phys. Rev. B | 93 | 045202 | 2016
+  | 10.1103/PhysRevB.93.045202
 giannozzi2009 | P. Giannozzi and others | QUANTUM ESPRESSO: a modular and open-source software
   project for quantum simulations of materials | J. Phys.: Condens. Matter | 21 | 395502 | 2009
   | 10.1088/0953-8984/21/39/395502
 gonze1997 | X. Gonze and C. Lee | Dynamical matrices, Born effective charges, dielectric
   permittivity tensors, and interatomic force constants from density-functional perturbation theory
   | Phys. Rev. B | 55 | 10355 | 1997 | 10.1103/PhysRevB.55.10355
+guo2024 | Z. Guo and others | Sampling-accelerated prediction of phonon scattering rates for
+  converged thermal conductivity and radiative properties | npj Comput. Mater. | 10 | 31 | 2024
+  | 10.1038/s41524-024-01215-8
 hellman2013a | O. Hellman and P. Steneteg and I. A. Abrikosov and S. I. Simak | Temperature
   dependent effective potential method for accurate free energy calculations of solids
   | Phys. Rev. B | 87 | 104111 | 2013 | 10.1103/PhysRevB.87.104111
@@ -53,6 +59,8 @@ perdew1996 | J. P. Perdew and K. Burke and M. Ernzerhof | Generalized gradient a
   simple | Phys. Rev. Lett. | 77 | 3865 | 1996 | 10.1103/PhysRevLett.77.3865
 perdew2008 | J. P. Perdew and others | Restoring the density-gradient expansion for exchange in
   solids and surfaces | Phys. Rev. Lett. | 100 | 136406 | 2008 | 10.1103/PhysRevLett.100.136406
+shulumba2017 | N. Shulumba and O. Hellman and A. J. Minnich | Intrinsic localized mode and low
+  thermal conductivity of PbSe | Phys. Rev. B | 95 | 014302 | 2017 | 10.1103/PhysRevB.95.014302
 tamura1983 | S. Tamura | Isotope scattering of dispersive phonons in Ge | Phys. Rev. B | 27 | 858
   | 1983 | 10.1103/PhysRevB.27.858
 togo2024 | A. Togo and K. Shinohara and I. Tanaka | Spglib: a software library for crystal symmetry

@@ -1,14 +1,27 @@
 """In plain words: what a result leaves out, and how far to believe it."""
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from thermaflow.report.blocks import Block, Row, items, listed, number, percent
+from thermaflow.report.heat import quoted
 from thermaflow.report.quantities import quantities
+from thermaflow.report.temperatures import STEMS, constants_of, expands, gaps, sampling_of, usable
 from thermaflow.storage.rows import computed
 
 _NONMETALS = frozenset("H He B C N O F Ne Si P S Cl Ar Ge As Se Br Kr Sb Te I Xe At Rn".split())  # noqa: SIM905
 LARGE_ERROR = 0.15
 POOR_FIT = 0.3
+# What the overview calls a caution, by a pattern in it. One of each kind is shown.
+TOPICS = {
+    r"a metal|are metals": "metal",
+    r"melting point": "near melting",
+    r"changes phase": "phase change",
+    r"anharmonic": "anharmonic",
+    r"poorly converged|max_configurations": "poorly converged",
+    r"tuned": "fine-tuning",
+}
 
 
 def engine_sentence(row: Row) -> str:
@@ -24,20 +37,35 @@ def engine_sentence(row: Row) -> str:
     return f"Computed with {kind} potential ({label}), not with DFT."
 
 
-def cautions(row: Row) -> Iterator[str]:
-    """What a reader must know before quoting a number."""
+def cautions(row: Row) -> dict[str, str]:
+    """What a reader must know before quoting a number, by topic. Gaps are told as problems."""
+    reasons = gaps(row)
+    stored = (text for stem in STEMS for text in row.get(f"{stem}_warnings") or ())
+    found: dict[str, str] = {}
+    for text in (*stored, *_implied_cautions(row)):
+        if not any(reason in text for reason in reasons):
+            found.setdefault(_topic(text), text)
+    return found
+
+
+@lru_cache(1024)
+def _topic(text: str) -> str:
+    return next((name for key, name in TOPICS.items() if re.search(key, text)), text)
+
+
+def _implied_cautions(row: Row) -> Iterator[str]:
     if row.get("fidelity") == "unanchored":
         yield f"The potential was not tuned for this crystal. {row['fidelity_note']}"
     if row.get("anchor_target_met") is False:
         yield "The fine-tuned potential missed its target for the error of forces."
     if not row.get("kappa"):
         return
-    if _NONMETALS.isdisjoint(row["elements"]):
+    if row.get("kappa_warnings") is None and _NONMETALS.isdisjoint(row["elements"]):  # older rows
         yield (
             "κ is the lattice part only. All the elements are metals: unless the crystal has a "
             "band gap, electrons carry most of its heat, and they scatter its phonons too."
         )
-    error = max(e / k for e, k in zip(row["kappa_error"], row["kappa"], strict=True))
+    error = max(row["kappa_error"][place] / row["kappa"][place] for place in usable(row))
     if error > LARGE_ERROR:
         yield f"κ is poorly converged: its numerical error alone is up to {error:.0%}."
     elif not row["error_target_met"]:
@@ -49,13 +77,30 @@ def cautions(row: Row) -> Iterator[str]:
         )
 
 
+def not_included(row: Row) -> list[str]:
+    """Of the two effects that lower κ most when hot."""
+    effects = {
+        "four-phonon scattering": row.get("four_phonon"),
+        "thermal expansion": expands(sampling_of(row, "conductivity")),
+    }
+    return [name for name, is_included in effects.items() if not is_included]
+
+
 def left_out(row: Row) -> Iterator[str]:
     """Of the conductivity."""
     yield "Heat carried by electrons, and their scattering of phonons."
-    yield "Four-phonon scattering and thermal expansion, which lower κ, most of all when hot."
-    if row["temperatures"] != [kelvin := row["sampling_temperature"]]:
-        origin = f"of {kelvin:g} K" if kelvin else "of the lattice at rest"
-        yield f"Any change of the force constants with temperature: those {origin} serve for all."
+    if effects := not_included(row):
+        verb = "lower" if effects[1:] else "lowers"
+        yield f"{listed(effects).capitalize()}, which {verb} κ, most of all when hot."
+    kelvin = row["sampling_temperature"]
+    if kelvin is not None and {row["temperatures"][place] for place in usable(row)} != {kelvin}:
+        what = (
+            "force constants" if "thermal expansion" in effects else "lattice and force constants"
+        )
+        origin = constants_of(kelvin)
+        yield f"Any change of the {what} with temperature: those {origin} serve for all."
+    if row.get("four_phonon"):
+        yield "Processes of five or more phonons."
     if not row["polar"] and len(row["elements"]) > 1:
         yield "The long-range dipole forces of a polar crystal, since no Born charges were used."
     if not row.get("kappa_particle"):
@@ -93,12 +138,15 @@ def trust_section(row: Row) -> Iterator[Block]:
         )
     else:
         text = "The interval of κ was not calibrated for this engine, so its width is a guess."
-    kappa, parts = row["kappa"][0], row["kappa_error_parts"]
+    place = quoted(row)
+    kappa, parts = row["kappa"][place], row["kappa_error_parts"]
     causes = {"configurations": "the finite set of forces", "sampling": "sampled phonon processes"}
-    shares = [f"{causes.get(k, f'the {k}')} {percent(v[0] / kappa)}" for k, v in parts.items() if v]
+    shares = [
+        f"{causes.get(k, f'the {k}')} {percent(v[place] / kappa)}" for k, v in parts.items() if v
+    ]
     yield (
-        f"{text} The numerical error at {number(row['temperatures'][0])} K is "
-        f"{percent(row['kappa_error'][0] / kappa)} ({', '.join(shares)})."
+        f"{text} The numerical error at {number(row['temperatures'][place])} K is "
+        f"{percent(row['kappa_error'][place] / kappa)} ({', '.join(shares)})."
     )
     yield "Left out of κ:"
     yield items(left_out(row))

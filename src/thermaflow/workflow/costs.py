@@ -13,9 +13,10 @@ import numpy as np
 from ase import Atoms
 
 from thermaflow.material import Material, to_atoms
-from thermaflow.physics.relaxation import Convergence
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.physics.tdep.settings import SamplingSettings
+from thermaflow.properties.conductivity import MESH_DENSITIES
+from thermaflow.properties.thermal import ThermalPropertyMaker
 from thermaflow.records import Evaluation
 from thermaflow.workflow.campaign import Campaign
 
@@ -25,6 +26,7 @@ ATOM_SECONDS = 3e-4  # of a force call, where none can be timed
 # in a small supercell can tell. Trials stop after this long, and then their mean counts.
 TRIAL_SECONDS = 10.0
 TRIAL = {"supercell": 64, "configurations": 12, "max_configurations": 80, "error_target": None}
+SUMS_SECONDS = {"phonons": 0.02, "thermal_expansion": 0.005}  # for each atom and temperature
 TRIAL_ATOMS = 10  # in the largest primitive cell that gets one
 
 
@@ -36,25 +38,40 @@ class Size(NamedTuple):
 TYPICAL_CRYSTAL = Size(6, 12)  # for a formula, whose structure is not known yet
 
 
+def _supercell_atoms(settings: SamplingSettings, size: Size) -> float:
+    given = np.array(settings.supercell)
+    if given.ndim == 0:
+        return 0.92 * float(given)
+    return size.atoms * float(np.linalg.det(given) if given.ndim == 2 else given.prod())
+
+
 class Costs:
     """Force calls are timed here for a potential, and assumed for DFT."""
 
     def __init__(self, campaign: Campaign) -> None:
         self.engine, self.materials = campaign.engine, campaign.materials
-        heat = [each.settings() for each in campaign.makers if each.kind == "conductivity"]
-        self.solver = heat[0] if heat else {}
-        self.sampling = SamplingSettings(**self.solver.get("sampling", {}))
+        self.convergence = campaign.makers[0].convergence
+        heated = [each for each in campaign.makers if isinstance(each, ThermalPropertyMaker)]
+        # Properties with equal settings share one step of force constants.
+        self.samplings = {each.kind: each.forces().sampling_settings() for each in heated}
+        self.settings = {each.kind: each.settings() for each in heated}
         self.cells: dict[str, tuple[Atoms, Size]] = {}
         self.surprises: dict[str, float] = {}  # each trial's estimate over the usual one
         self.trial_seconds = 0.0
 
-    def __call__(self, kind: str, material: Material) -> float:
+    def __call__(self, kind: str, material: Material, asked_by: str = "conductivity") -> float:
+        """`asked_by` is the property whose settings a step of force constants has."""
         cell, size = self._cell(material) if material.structure else (None, TYPICAL_CRYSTAL)
         if kind == "force_constants":
-            usual = self._sampling(size, 20 + 60 * size.atoms / size.operations)
-            return usual * self._surprise(material, cell, size, usual)
+            sampling = self.samplings[asked_by]
+            usual = self._sampling(sampling, size, 20 + 60 * size.atoms / size.operations)
+            if sampling.error_target is None:  # the number of configurations is fixed
+                return usual
+            return usual * self._surprise(material, cell, size, sampling, usual)
         if kind == "conductivity":
             return self._solving(size)
+        if kind in SUMS_SECONDS:
+            return SUMS_SECONDS[kind] * (size.atoms + 2) * len(self.settings[kind]["temperatures"])
         # A relaxation takes longer the more coordinates symmetry leaves free.
         steps = 4 + 12 * (size.atoms / size.operations) ** 0.7
         calls, atoms = {
@@ -73,38 +90,45 @@ class Costs:
             self.cells[material.structure_key] = cell, size
         return self.cells[material.structure_key]
 
-    def _supercell_atoms(self, size: Size) -> float:
-        given = np.array(self.sampling.supercell)
-        if given.ndim == 0:
-            return 0.92 * float(given)
-        return size.atoms * float(np.linalg.det(given) if given.ndim == 2 else given.prod())
-
-    def _sampling(self, size: Size, needed: float, atom_seconds: float | None = None) -> float:
-        settings, atoms = self.sampling, self._supercell_atoms(size)
+    def _sampling(
+        self, settings: SamplingSettings, size: Size, needed: float, rate: float | None = None
+    ) -> float:
+        """`rate` is a force call's seconds for each atom, where a trial has timed it."""
+        atoms = _supercell_atoms(settings, size)
         count = max(settings.configurations, needed if settings.error_target else 0)
         count = min(count + 4, settings.max_configurations)
         fitting = (0.6 + 5 * size.atoms / size.operations) * (1 + count / 80)
-        return fitting + count * (atoms * atom_seconds if atom_seconds else self._call(atoms))
+        fitting *= (1.5 if settings.fourth_order else 1) * (1 if settings.for_transport else 0.5)
+        return fitting * atoms / 184 + count * (atoms * rate if rate else self._call(atoms))
 
     def _solving(self, size: Size) -> float:
-        share = 1.0  # of the default mesh's points
-        if mesh := self.solver["mesh"]:
+        solver, sampling = self.settings["conductivity"], self.samplings["conductivity"]
+        share = MESH_DENSITIES.get(solver["preset"], 1.0)  # of the default mesh's points
+        if mesh := solver["mesh"]:
             share = np.broadcast_to(mesh, 3).prod() / (35**3 * (3 / max(size.atoms, 2)) ** 1.5)
-        seconds = (2.2 + size.atoms**2 / 30) * (0.7 + 0.1 * len(self.solver["temperatures"]))
-        return 0.2 + float(share) * seconds
+        seconds = (1.5 + size.atoms**2 / 30) * (0.7 + 0.1 * len(solver["temperatures"]))
+        has_four = sampling.fourth_order and solver["four_phonon"] is not False
+        return 0.2 + float(share) * seconds * (1.2 if has_four else 1)
 
-    def _surprise(self, material: Material, cell: Atoms | None, size: Size, usual: float) -> float:
+    def _surprise(
+        self,
+        material: Material,
+        cell: Atoms | None,
+        size: Size,
+        sampling: SamplingSettings,
+        usual: float,
+    ) -> float:
         key = material.name if cell is None else material.structure_key
         can_try = self.engine.fidelity == "potential" and size.atoms <= TRIAL_ATOMS
         if can_try and cell and key not in self.surprises and self.trial_seconds < TRIAL_SECONDS:
             started, self.surprises[key] = time.process_time(), 1.0
             with suppress(Exception):  # the run itself will report it, against the material
-                self.surprises[key] = self._trial(cell, size) / usual
+                self.surprises[key] = self._trial(cell, size, sampling) / usual
             # The first may have had to compile.
             self.trial_seconds += min(time.process_time() - started, TRIAL_SECONDS / 2)
         return self.surprises.get(key) or statistics.fmean(self.surprises.values() or [1])
 
-    def _trial(self, cell: Atoms, size: Size) -> float:
+    def _trial(self, cell: Atoms, size: Size, sampling: SamplingSettings) -> float:
         from thermaflow.physics.tdep.loop import sample_force_constants
 
         rates = []
@@ -114,14 +138,15 @@ class Costs:
             rates.append((time.process_time() - started) / sum(map(len, cells)))
             return found
 
-        [relaxed] = self.engine.relax([cell], "cell", Convergence())
+        [relaxed] = self.engine.relax([cell], "cell", self.convergence)
         changes: dict[str, Any] = TRIAL | {"cutoffs": None}
-        settings = dataclasses.replace(self.sampling, **changes)
+        settings = dataclasses.replace(sampling, **changes)
         found = sample_force_constants(relaxed.atoms, None, settings, evaluate)
         # The error falls a little more slowly than the root of the number of forces.
-        growth = 1.2 * (max(found.errors) / (self.sampling.error_target or math.inf)) ** 2.3
+        growth = 1.2 * (max(found.errors) / (sampling.error_target or math.inf)) ** 2.3
         forces = growth * sum(each.forces.size for each in found.force_sets) / 3
-        return self._sampling(size, forces / self._supercell_atoms(size), statistics.median(rates))
+        needed = forces / _supercell_atoms(sampling, size)
+        return self._sampling(sampling, size, needed, statistics.median(rates))
 
     def _call(self, atoms: float) -> float:
         is_dft = self.engine.fidelity == "dft"

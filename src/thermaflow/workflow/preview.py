@@ -29,9 +29,10 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
     longest = 0.0
 
     def all_properties(material: Material, makers: Sequence[PropertyMaker]) -> float:
-        steps = {maker.kind for maker in wanted_makers(makers, material)}
-        steps |= {"force_constants"} if "conductivity" in steps else set()
-        return sum(cost(kind, material) for kind in steps)
+        wanted = wanted_makers(makers, material)
+        sharing = {cost.samplings[m.kind]: m.kind for m in wanted if m.kind in cost.samplings}
+        forces = sum(cost("force_constants", material, kind) for kind in sharing.values())
+        return forces + sum(cost(maker.kind, material) for maker in wanted)
 
     counts = Counter(kinds.values())
     for job in _sample(jobs, kinds):
@@ -41,7 +42,7 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
         if kind == "gather":
             seconds[kind] += JOB_SECONDS
         elif isinstance(job.maker, PropertyMaker):
-            seconds[kind] += (own := cost(*steps[job.uuid]))
+            seconds[kind] += (own := cost(*steps[job.uuid], job.maker.kind))
             longest = max(longest, own)
         elif materials:  # the properties of a formula, planned once its structure is found
             makers = [each for each in job.function_args if isinstance(each, PropertyMaker)]

@@ -138,10 +138,12 @@ async function unpack(index) {
 // The overview
 
 const temperatures = [...new Set(rows?.temperatures.flatMap((each) => each ?? []))].sort((a, b) => a - b);
+const topics = [...new Set(rows?.warnings.flat())].sort();
 const listed = rows && [
   { id: "name", heading: "Material", values: rows.name },
   ...columns.filter((each) => each.heading),
   { id: "status", heading: "Status", values: rows.status },
+  ...(topics.length ? [{ id: "warnings", heading: "Warnings", values: rows.warnings.map((each) => each.join(", ") || null) }] : []),
 ];
 const measured = columns?.filter((each) => each.label);
 const setting = (name) => control(name).value;
@@ -183,6 +185,7 @@ function filterFor(name, text) {
   if (name === "name") return (n) => has(rows.name[n]) || has(rows.formula[n]);
   if (name === "elements") return elementFilter(text);
   if (name === "status") return (n) => rows.status[n] === text;
+  if (name === "warnings") return (n) => ({ none: !rows.warnings[n].length, some: rows.warnings[n].length > 0 })[text] ?? rows.warnings[n].includes(text);
   const column = columns.find((each) => `f.${each.id}` === name);
   return column && (column.label ? rangeFilter(column, text) : (n) => has(column.values[n]));
 }
@@ -219,11 +222,13 @@ function showRows(all) {
   body.replaceChildren();
   for (const n of shown) {
     const line = add(body, "tr");
+    const gap = Object.keys(rows.gaps[n]).find((reason) => rows.gaps[n][reason].includes(+setting("T")));
     for (const column of listed) {
       const [value, range] = [valueOf(column, n), valueOf(column, n, "ranges")];
       const cell = add(line, "td", null, { className: column.label ? "number" : column.id });
       cell.dataset.label = atTemperature(column, column.label ?? column.heading);
       if (column.id === "name") linkTo(cell, value, rows.material_id[n]);
+      else if (value === null && column.series && gap) add(cell, "a", "no value", { href: `#material=${rows.material_id[n]}`, title: gap });
       else if (value === null) cell.classList.add("missing"), cell.append("–");
       else add(cell, "span", format(value, range ? 3 : 4), { className: column.id === "status" ? value : "" });
       if (range) add(cell.firstChild, "small", ` ${format(range[0], 2)}–${format(range[1], 2)}`);
@@ -284,17 +289,20 @@ function buildOverview() {
   byId("engines").textContent = data.engines.join(" ");
   byId("notes").textContent = [...new Set(columns.map((each) => each.note ?? ""))].join(" ");
   fill("status", [["", "any"], ...counts.map(([status]) => [status, status])]);
+  fill("warnings", [["", "with or without"], ["none", "without"], ["some", "with any"], ...topics.map((each) => [each, each])]);
+  control("warnings").parentNode.hidden = !topics.length;
   fill("T", temperatures.map((each) => [each, `${each} K`]));
+  control("T").value = temperatures.toSorted((a, b) => Math.abs(a - 300) - Math.abs(b - 300))[0];
   control("T").parentNode.hidden = !temperatures.length;
   byId("mapping").hidden = !measured.length;
   const [head, favourites] = [add(byId("table").tHead, "tr"), measured.filter((each) => each.heading)];
   for (const key of ["x", "y"]) fill(key, measured.map((each) => [each.id, each.label]));
   const count = (column) => column.values.filter((each) => each !== null).length;
   const telling = favourites.filter((each) => !each.id.startsWith("predicted_") && count(each) > Math.min(2, rows.name.length - 1));
-  const up = telling.find((each) => each.series) ?? telling.at(-1) ?? measured[0];
+  const up = telling.findLast((each) => each.series) ?? telling.at(-1) ?? measured[0];
   control("y").value = up?.id;
-  control("x").value = (telling.findLast((each) => each !== up) ?? up)?.id;
-  control("logy").checked = !!up?.series;
+  control("x").value = (telling.find((each) => each !== up && each.id === "debye_temperature") ?? telling.findLast((each) => each !== up) ?? up)?.id;
+  control("logy").checked = up?.id === "kappa";
   for (const column of listed) {
     const name = column.label ?? column.heading;
     fill("sort", [[column.id, `${name}, rising`], [`-${column.id}`, `${name}, falling`]]);
@@ -315,7 +323,7 @@ function buildOverview() {
   byId("previous").onclick = () => (page--, update(false));
   byId("next").onclick = () => (page++, update(false));
   byId("save").onclick = () => {
-    const ends = (c) => ["low", "high"].map((end, i) => ({ ...c, label: `${c.label}, ${end}`, values: c.ranges.map((r) => r?.map((pair) => pair[i])) }));
+    const ends = (c) => ["low", "high"].map((end, i) => ({ ...c, label: `${c.label}, ${end}`, values: c.ranges.map((r) => r?.map((pair) => pair?.[i])) }));
     const all = [...new Set([...listed, ...columns])].flatMap((c) => [c, ...(c.ranges ? ends(c) : [])]);
     saveCsv(`${data.title} materials`, all.map((c) => atTemperature(c, c.label ?? c.heading)), kept.map((n) => all.map((c) => valueOf(c, n))));
   };
@@ -339,7 +347,7 @@ function showOverview(state) {
 function showFailures(article) {
   for (const [advice, problems] of data.problems) {
     const section = add(article, "section");
-    add(section, "h2", `${problems.length} ${[...new Set(problems.map((each) => each.status))].join(" or ")}`);
+    add(section, "h2", `${problems.length} ${[...new Set(problems.map((each) => each.status.replace("no value", "with no value at some temperature")))].join(" or ")}`);
     add(section, "p", advice, { className: "caution" });
     const list = add(section, "ul");
     for (const { name, id, property, reason } of problems) {
