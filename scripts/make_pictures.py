@@ -20,13 +20,18 @@ CAMPAIGN = {
     "materials": [
         "diamond:Si",
         "rocksalt:MgO",
-        "rocksalt:PbTe",
         "rocksalt:NaCl",
-        "fluorite:CaF2",
         "wurtzite:GaN",
         "half-heusler:ZrNiSn",
     ],
-    "properties": ["bulk_modulus", "cohesive_energy", "elasticity", "conductivity"],
+    "properties": [
+        "bulk_modulus",
+        "cohesive_energy",
+        "elasticity",
+        "phonons",
+        "thermal_expansion",
+        "conductivity",
+    ],
 }
 SHOWN = "GaN"
 

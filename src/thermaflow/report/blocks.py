@@ -8,16 +8,14 @@ Block = str | dict[str, Any]
 
 
 def number(value: Any, digits: int = 4) -> str:
-    if value is None:
-        return "–"
-    if isinstance(value, list | tuple):
-        return ", ".join(number(each, digits) for each in value)
-    if not isinstance(value, float):
-        return str(value)
-    if value.is_integer():  # such as a temperature
-        return str(int(value))
-    text = f"{value:#.{digits}g}"
-    return f"{float(text):.0f}" if "e+" in text else text.removesuffix(".")
+    if isinstance(value, float):
+        if value.is_integer():  # such as a temperature
+            return str(int(value))
+        text = f"{value:#.{digits}g}"
+        return f"{float(text):.0f}" if "e+" in text else text.removesuffix(".")
+    if isinstance(value, (list, tuple)):
+        return ", ".join([number(each, digits) for each in value])
+    return "–" if value is None else str(value)
 
 
 def percent(share: float) -> str:

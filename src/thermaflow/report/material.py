@@ -32,8 +32,9 @@ def material_sections(
     has_cell, has_kappa = bool(row.get("structure")), bool(row.get("kappa"))
     curves = has_kappa and store.get_blob(row["properties"]["conductivity"]["key"])
     has_phonons = bool(row.get("heat_capacity"))
-    # A large report makes do with one blob for each material.
-    is_apart = has_phonons and not (curves and most_modes)
+    # A large report reads one blob for each material, and leaves short series to their tables.
+    is_whole = most_modes is None
+    is_apart = has_phonons and (is_whole or not curves)
     spectra = store.get_blob(row["properties"]["phonons"]["key"]) if is_apart else curves
     kinds = [kind for kind in computed(row) if kind not in OWN_SECTIONS]
     sections: dict[str, Any] = {
@@ -43,8 +44,9 @@ def material_sections(
         "Where the heat is carried": curves and heat.carriers_section(row, curves),
         "What scatters it": curves and heat.scattering_section(row, curves, most_modes),
         "Phonons": spectra and phonons.phonon_section(row, spectra),
-        "Thermodynamics": has_phonons and phonons.thermodynamics_section(row),
-        "Thermal expansion": row.get("thermal_expansion") and phonons.expansion_section(row),
+        "Thermodynamics": has_phonons and phonons.thermodynamics_section(row, is_whole),
+        "Thermal expansion": row.get("thermal_expansion")
+        and phonons.expansion_section(row, is_whole),
         "Properties": _properties(row, kinds),
         "Predictions": _predictions(predictions),
         "How far to trust it": has_cell and trust_section(row),

@@ -68,13 +68,13 @@ def _origin(row: Row, curves: Mapping[str, Any]) -> float:
     return curves["temperature"]
 
 
-def thermodynamics_section(row: Row) -> Iterator[Block]:
+def thermodynamics_section(row: Row, with_figures: bool) -> Iterator[Block]:
     series = [each for each in quantities(row, "phonons") if each.shape == "series"]
-    yield from (series_figure(row, each) for each in series)
+    yield from (series_figure(row, each) for each in series if with_figures)
     yield series_table(row, series)
 
 
-def expansion_section(row: Row) -> Iterator[Block]:
+def expansion_section(row: Row, with_figures: bool) -> Iterator[Block]:
     alpha, volume = (e for e in quantities(row, "thermal_expansion") if e.shape == "series")
     first = min(usable(row, alpha.field), key=lambda place: abs(row["temperatures"][place] - 300))
     values = alpha.readable(row[alpha.field])[1]
@@ -85,7 +85,8 @@ def expansion_section(row: Row) -> Iterator[Block]:
         f"{'above' if growth >= 0 else 'below'} that of the lattice at rest."
     )
     tensors = alpha.readable(row["thermal_expansion_tensor"])[1]
-    yield series_figure(row, alpha, tensors, "α")
-    yield series_figure(row, volume)
+    if with_figures:
+        yield series_figure(row, alpha, tensors, "α")
+        yield series_figure(row, volume)
     diagonals = [each and [round(each[i][i], 6) for i in range(3)] for each in tensors]
     yield series_table(row, [alpha, volume], {"αxx, αyy, αzz (10⁻⁶/K)": diagonals})

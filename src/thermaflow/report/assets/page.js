@@ -294,6 +294,7 @@ function buildOverview() {
   fill("T", temperatures.map((each) => [each, `${each} K`]));
   control("T").value = temperatures.toSorted((a, b) => Math.abs(a - 300) - Math.abs(b - 300))[0];
   control("T").parentNode.hidden = !temperatures.length;
+  byId("table").classList.toggle("dense", listed.length > 12);
   byId("mapping").hidden = !measured.length;
   const [head, favourites] = [add(byId("table").tHead, "tr"), measured.filter((each) => each.heading)];
   for (const key of ["x", "y"]) fill(key, measured.map((each) => [each.id, each.label]));
