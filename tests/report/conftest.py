@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import thermaflow as tf
+from thermaflow.cli.main import main
 
 NAME = '</script><img src=x onerror="document.title=1"> @@data@@ ../\\%}{$_&\'\x1b[2J κ'
 
@@ -23,6 +24,19 @@ def released(tmp_path_factory):
 @pytest.fixture(scope="session")
 def aluminium(released):
     return tf.results(released[2], {"name": "Al"})[0]
+
+
+@pytest.fixture(scope="session")
+def heated(tmp_path_factory):
+    """A run with every property at temperature, under pressure. 4000 K fails alone."""
+    folder = tmp_path_factory.mktemp("heated")
+    words = "compute fcc:Al --engine emt --properties phonons,thermal_expansion,conductivity"
+    words += " --temperature 4000 100 300 600 --pressure 1 --set conductivity.mesh=7 --workers 1"
+    words += (
+        " --set conductivity.sampling.supercell=32 --set conductivity.sampling.error_target=null"
+    )
+    assert main([*words.split(), "--out", str(folder)]) == 0
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -74,7 +74,7 @@ def saved(page, label):
 
 
 def test_the_keyboard_alone_opens_a_material_and_comes_back(page):
-    page.get_by_role("button", name="Status").focus()
+    page.get_by_role("button", name="Warnings").focus()
     for _ in range(4):
         page.keyboard.press("Tab")
     name = page.locator(":focus").text_content()
@@ -179,6 +179,36 @@ def test_every_status_explains_itself(page):
     page.get_by_role("link", name="Failures").click()
     ready(page, "Failures").get_by_role("link", name="Cu").click()
     assert "Try another polymorph" in ready(page, "Cu").locator("#article").text_content()
+
+
+def test_a_failed_temperature_is_a_gap_with_its_reason(page, heated):
+    page.goto(tf.write_report(heated, heated / "report.html").as_uri())
+    assert ready(page).locator("[name=T]").input_value() == "300"
+    page.locator("[name=T]").select_option("4000")
+    table = pd.read_csv(saved(page, "CSV").path())
+    assert table.filter(like="at 4000 K").isna().all(axis=None)
+    assert table["Pressure (GPa)"].tolist() == [1]
+    gap = page.get_by_role("link", name="no value").first
+    assert "not a stable solid" in gap.get_attribute("title")
+    gap.click()
+    pictures = ready(page, "Al").locator("figure [role=img]").all()
+    assert len(pictures) == len(FIGURES) + 6
+    assert all(each.locator(".role-mark path").count() for each in pictures)
+    drawn = page.get_by_role("img", name="Thermal expansion", exact=True)
+    assert (
+        drawn.locator(".mark-symbol path").count(),
+        drawn.locator(".role-mark line").count(),
+    ) == (3, 1)
+    page.get_by_role("link", name="Failures").click()
+    assert "at 4000 K: not a stable" in ready(page, "Failures").locator("li").text_content()
+
+
+def test_warnings_filter_the_overview(page):
+    page.locator("[name=warnings]").select_option("metal")
+    assert page.locator("#shown").text_content() == "1–50 of 54 that match, of 64"
+    page.locator("[name=warnings]").select_option("none")
+    assert len(names(page)) == 10
+    assert "Al" not in names(page)
 
 
 def test_names_stay_text(page, odd_name):

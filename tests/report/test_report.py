@@ -131,7 +131,7 @@ def test_a_row_of_format_1_that_never_started_is_shown(released, capsys):
 
 def test_a_new_property_is_shown_from_its_document_alone(released, aluminium, monkeypatch):
     class Expansion(Values):
-        expansion: list[float] = quantity("1/K", "Linear", series=True, title="Thermal expansion")
+        expansion: list[float] = quantity("ppm/K", "Linear", series=True, title="Thermal expansion")
 
     class Maker(PropertyMaker):
         document = Document[Expansion]
@@ -142,7 +142,7 @@ def test_a_new_property_is_shown_from_its_document_alone(released, aluminium, mo
     row = copy.deepcopy(aluminium) | {"expansion": [1e-5, 2e-5, 3e-5]}
     row["properties"]["expansion"] = {"status": "ok"}
     *_, drawn = figures_in(material_sections(row, tf.open_store(released[2])))
-    assert drawn["spec"]["encoding"]["y"]["title"] == "Thermal expansion (1/K)"
+    assert drawn["spec"]["layer"][0]["encoding"]["y"]["title"] == "Thermal expansion (ppm/K)"
     assert "['500', '2.000e-05']" in words(row, released[2])
     assert overview([row], {})["columns"][-1]["values"] == [row["expansion"]]
 
@@ -200,7 +200,13 @@ def test_methods_cite_what_was_used(aluminium, label, fidelity, cited):
     row["properties"]["elasticity"]["status"] = "unstable"
     row["properties"]["conductivity"]["settings"] |= {"isotopes": False, "solver": "rta"}
     methods = Methods(row)
-    assert set(methods.cited) == cited | {"togo2024", "hellman2013a", "hellman2013b", "isaeva2019"}
+    assert set(methods.cited) == cited | {
+        "togo2024",
+        "hellman2013a",
+        "hellman2013b",
+        "shulumba2017",
+        "isaeva2019",
+    }
     assert ("density functional" in methods.text) == (fidelity != "potential")
     assert "relaxation-time approximation" in methods.text
     assert "extrapolated" not in methods.text  # its mesh was given
@@ -225,6 +231,8 @@ def test_every_reference_is_valid_bibtex():
             "its process was killed, which often means that memory ran out",
             "fewer workers",
         ),
+        ("no value", "not a stable solid at 900 K: it expands without limit", "lower temperatures"),
+        ("no value", "something new", "other temperatures"),
         ("failed", "KeyError: 1", "--retry-failed"),
     ],
 )

@@ -83,6 +83,22 @@ def test_a_bad_setting_is_named(setting, message, tmp_path, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_the_estimate_counts_shared_forces_once_and_quick_as_less(tmp_path):
+    def steps(properties, material="diamond:Si", **conductivity):
+        campaign = {"materials": [material], "engine": "gpaw", "properties": properties}
+        planned = tf.dry_run(campaign | {"settings": {"conductivity": conductivity}}, tmp_path)
+        return {each["step"]: (each["jobs"], each["seconds"]) for each in planned["steps"]}
+
+    alone, quick = steps("conductivity"), steps("conductivity", preset="quick")
+    together = steps("phonons,thermal_expansion,conductivity")
+    assert together["force_constants"] == alone["force_constants"]
+    assert together["phonons"][1] < 1 > together["thermal_expansion"][1]
+    assert all(quick[step][1] < alone[step][1] / 3 for step in ("force_constants", "conductivity"))
+    apart = quick["force_constants"][1] + steps("phonons")["force_constants"][1]
+    both = steps("phonons,conductivity", preset="quick")
+    assert both["force_constants"] == (2, pytest.approx(apart))
+
+
 def test_the_estimate_follows_the_work_that_is_asked_for(tmp_path):
     def seconds(**sampling):
         settings = {"conductivity": {"sampling": sampling}}

@@ -1,7 +1,6 @@
 """Roughly how many core-seconds each step of a material takes."""
 
 import dataclasses
-import math
 import statistics
 import time
 from collections.abc import Sequence
@@ -22,10 +21,11 @@ from thermaflow.workflow.campaign import Campaign
 
 JOB_SECONDS = 0.01
 ATOM_SECONDS = 3e-4  # of a force call, where none can be timed
-# An anharmonic crystal needs thirty times the configurations of a stiff one, which only a trial
+# An anharmonic crystal needs many times the configurations of a stiff one, which only a trial
 # in a small supercell can tell. Trials stop after this long, and then their mean counts.
 TRIAL_SECONDS = 10.0
-TRIAL = {"supercell": 64, "configurations": 12, "max_configurations": 80, "error_target": None}
+TRIAL = {"supercell": 64, "configurations": 8, "max_configurations": 200, "error_target": None}
+TRIAL |= {"fourth_order": False, "for_transport": False}
 SUMS_SECONDS = {"phonons": 0.02, "thermal_expansion": 0.005}  # for each atom and temperature
 TRIAL_ATOMS = 10  # in the largest primitive cell that gets one
 
@@ -64,7 +64,7 @@ class Costs:
         cell, size = self._cell(material) if material.structure else (None, TYPICAL_CRYSTAL)
         if kind == "force_constants":
             sampling = self.samplings[asked_by]
-            usual = self._sampling(sampling, size, 20 + 60 * size.atoms / size.operations)
+            usual = self._sampling(sampling, size)
             if sampling.error_target is None:  # the number of configurations is fixed
                 return usual
             return usual * self._surprise(material, cell, size, sampling, usual)
@@ -91,14 +91,24 @@ class Costs:
         return self.cells[material.structure_key]
 
     def _sampling(
-        self, settings: SamplingSettings, size: Size, needed: float, rate: float | None = None
+        self,
+        settings: SamplingSettings,
+        size: Size,
+        anharmonicity: float = 0.25,
+        rate: float | None = None,
     ) -> float:
         """`rate` is a force call's seconds for each atom, where a trial has timed it."""
         atoms = _supercell_atoms(settings, size)
-        count = max(settings.configurations, needed if settings.error_target else 0)
+        # Lower symmetry leaves more constants to fit, and anharmonicity adds noise to them.
+        count = max(
+            settings.configurations,
+            (3.7e4 if settings.fourth_order else 1e4) * size.atoms / size.operations / atoms,
+        )
+        if target := settings.error_target:
+            count = max(count, 360 * anharmonicity**2 * (0.08 / target) ** 2 * 184 / atoms)
         count = min(count + 4, settings.max_configurations)
         fitting = (0.6 + 5 * size.atoms / size.operations) * (1 + count / 80)
-        fitting *= (1.5 if settings.fourth_order else 1) * (1 if settings.for_transport else 0.5)
+        fitting *= (2.2 if settings.fourth_order else 1) * (1 if settings.for_transport else 0.5)
         return fitting * atoms / 184 + count * (atoms * rate if rate else self._call(atoms))
 
     def _solving(self, size: Size) -> float:
@@ -142,11 +152,7 @@ class Costs:
         changes: dict[str, Any] = TRIAL | {"cutoffs": None}
         settings = dataclasses.replace(sampling, **changes)
         found = sample_force_constants(relaxed.atoms, None, settings, evaluate)
-        # The error falls a little more slowly than the root of the number of forces.
-        growth = 1.2 * (max(found.errors) / (sampling.error_target or math.inf)) ** 2.3
-        forces = growth * sum(each.forces.size for each in found.force_sets) / 3
-        needed = forces / _supercell_atoms(sampling, size)
-        return self._sampling(sampling, size, needed, statistics.median(rates))
+        return self._sampling(sampling, size, max(found.anharmonicity), statistics.median(rates))
 
     def _call(self, atoms: float) -> float:
         is_dft = self.engine.fidelity == "dft"
