@@ -1,6 +1,6 @@
 """Make the pictures in docs/images: `make_pictures.py [RUN_FOLDER]`.
 
-It runs the campaign below, in about two core-minutes, or resumes it in the given folder. It needs
+It runs the campaign below, in about three core-minutes, or resumes it in the given folder. It needs
 playwright, and chromium on PATH.
 """
 
@@ -20,7 +20,10 @@ CAMPAIGN = {
     "materials": [
         "diamond:Si",
         "rocksalt:MgO",
+        "rocksalt:PbTe",
         "rocksalt:NaCl",
+        "fluorite:CaF2",
+        "zincblende:GaAs",
         "wurtzite:GaN",
         "half-heusler:ZrNiSn",
     ],
@@ -50,7 +53,7 @@ def main(scratch: Path, folder: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name, place, height in (
-            ("overview", "", 1220),
+            ("overview", "", 1250),
             ("material", f"material={ids[SHOWN]}", 1620),
         ):
             page = browser.new_page(viewport={"width": 1000, "height": height})

@@ -102,7 +102,7 @@ class Costs:
         # Lower symmetry leaves more constants to fit, and anharmonicity adds noise to them.
         count = max(
             settings.configurations,
-            (3.7e4 if settings.fourth_order else 1e4) * size.atoms / size.operations / atoms,
+            (200 if settings.fourth_order else 55) * size.atoms / size.operations,
         )
         if target := settings.error_target:
             count = max(count, 360 * anharmonicity**2 * (0.08 / target) ** 2 * 184 / atoms)
