@@ -1,7 +1,7 @@
 """Sentences that say when a result at temperature should not be believed."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -14,7 +14,7 @@ OVERDAMPED = 0.1  # of the modes, whose lifetime is under 1/ω
 
 
 def at_temperatures(states: Sequence[Mapping[str, Any]], is_stable_at_rest: bool) -> list[str]:
-    """A state has a `temperature`, `anharmonicity`, `lindemann_ratio` and maybe `overdamped`."""
+    """A state is as `SampledConstants.state` gives it, with `is_metal` and maybe `overdamped`."""
     cautions = []
     if not is_stable_at_rest:
         cautions.append(
@@ -35,19 +35,17 @@ def kelvins(temperatures: list[float]) -> str:
     return f"{', '.join(others)} and {last} K" if others else f"{last} K"
 
 
-def of_conductors(species: list[str]) -> Iterator[str]:
-    if _is_probably_metal(Counter(species)):
-        yield (
-            "By its electron count it is probably a metal. This is only the lattice's part: the "
-            "electrons carry more heat, and also scatter phonons."
-        )
+METAL = (
+    "By its electron count it is probably a metal. This is only the lattice's part: the electrons "
+    "carry more heat, and also scatter phonons."
+)
 
 
-def _is_probably_metal(counts: Mapping[str, int]) -> bool:
+def is_probably_metal(species: Sequence[str]) -> bool:
     """Whether the anions leave electrons over, beyond what closed d shells hold."""
     from pymatgen.core import Element
 
-    atoms = {Element(symbol): count for symbol, count in counts.items()}
+    atoms = {Element(symbol): count for symbol, count in Counter(species).items()}
     if len(atoms) == 1:
         return all(each.is_metal or each.symbol in ("As", "Sb") for each in atoms)
     anions = {e: n for e, n in atoms.items() if e.symbol in ("H", "B") or 14 <= e.group <= 17}

@@ -14,7 +14,7 @@ from thermaflow.physics.tdep.settings import PRESETS
 from thermaflow.physics.tdep.uncertainty import summarise
 from thermaflow.physics.thermal.conductivity import solve_temperatures
 from thermaflow.properties.base import Context, Result
-from thermaflow.properties.cautions import of_conductors
+from thermaflow.properties.cautions import METAL
 from thermaflow.properties.force_constants import (
     ForceConstantsFit,
     ForceConstantsMaker,
@@ -166,10 +166,7 @@ class ConductivityMaker(ThermalPropertyMaker):
             "temperatures": heated.temperatures,
             "kappa_error_parts": parts,
             "kappa_reasons": heated.reasons,
-            "kappa_warnings": [
-                *heated.warnings(),
-                *of_conductors(context.material.found["species"]),
-            ],
+            "kappa_warnings": heated.warnings() + [METAL] * heated.is_metal,
             "four_phonon": "four_phonon" in solved.rates,
         }
         return Result(values, arrays=solved.report())

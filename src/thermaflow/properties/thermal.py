@@ -86,9 +86,13 @@ class Heated:
     def __init__(self, context: Context, temperatures: Sequence[float]) -> None:
         self.details = context.inputs["force_constants"].details
         self.crystal: ThermalCrystal = unpack_crystal(context.arrays("force_constants"))
+        self.is_metal = cautions.is_probably_metal(context.material.found["species"])
         own = {state["temperature"]: state for state in self.details["states"]}
         self.temperatures = list(temperatures)
-        self._states = [own.get(each) or self._borrowed(each) for each in temperatures]
+        self._states = [
+            (own.get(each) or self._borrowed(each)) | {"is_metal": self.is_metal}
+            for each in temperatures
+        ]
 
     def _borrowed(self, temperature: float) -> dict[str, Any]:
         """The constants of one temperature serve all. Mean squares then grow as the temperature."""
