@@ -19,6 +19,7 @@ from thermaflow.structures.prototypes import build_prototype
 
 CRYSTALS = ["half-heusler:ZrNiSn", "rocksalt:MgO", "diamond:Si", "zincblende:GaAs"]
 TEMPERATURE = 500.0
+FIXED = {"temperature": 300.0, "expansion": False, "fourth_order": False}
 ENGINE = as_engine({"model": "7net-l3i5"})
 
 
@@ -31,9 +32,13 @@ def relaxed(prototype):
 def converged(crystal, configurations):
     """κ on the default mesh and on an endless one."""
     sampling = SamplingSettings(
-        configurations=configurations, max_configurations=10_000, error_target=None, seed=10**6
+        **FIXED,
+        configurations=configurations,
+        max_configurations=10_000,
+        error_target=None,
+        seed=10**6,
     )
-    constants = sample_force_constants(*crystal, sampling, ENGINE.evaluate).fit.constants
+    constants = sample_force_constants(*crystal, sampling, ENGINE.evaluate).fits[0].constants
     mesh = np.array(default_mesh(constants.cell))
     dense = 2 * mesh - 1
     near, far = (
@@ -49,9 +54,11 @@ def converged(crystal, configurations):
 
 def default_run(crystal, seed):
     """κ and its error, the same on the mesh itself, and the number of configurations."""
-    found = sample_force_constants(*crystal, SamplingSettings(seed=seed), ENGINE.evaluate)
+    found = sample_force_constants(
+        *crystal, SamplingSettings(**FIXED, error_target=0.04, seed=seed), ENGINE.evaluate
+    )
     settings = SolverSettings(temperatures=(TEMPERATURE,), seed=seed)
-    values = summarise(solve_conductivity(found.fit.constants, settings), found.error)
+    values = summarise(solve_conductivity(found.fits[0].constants, settings), found.errors[0])
     parts = values["kappa_error_parts"]
     random = np.hypot(parts["configurations"][0], parts["sampling"][0])
     on_mesh = values["kappa_on_mesh"][0]

@@ -30,10 +30,10 @@ TEMPERATURES = (300, 500, 700)
 def fitted(crystal, debye_temperature):
     engine = PotentialEngine()
     relaxed = engine.relax([crystal], "cell", Convergence())[0].atoms
-    settings = SamplingSettings(fourth_order=True)
+    settings = SamplingSettings(expansion=False, error_target=0.04)
     found = sample_force_constants(relaxed, debye_temperature, settings, engine.evaluate)
     print(f"{crystal.symbols}: {found.evaluated} configurations", file=sys.stderr)
-    return found.fit.constants
+    return found.fits[0].constants
 
 
 def timed(constants, settings, **options):

@@ -25,7 +25,11 @@ from thermaflow.structures.inputs import as_material
 
 RELEASED_COPPER = "321e95c1d9c023e9ff5568d1f01faedd"
 ROUGH = SamplingSettings(
-    supercell=(3, 3, 3), configurations=4, error_target=None, self_consistent=False
+    supercell=(3, 3, 3),
+    configurations=4,
+    error_target=None,
+    self_consistent=False,
+    fourth_order=False,
 )
 
 
@@ -100,9 +104,11 @@ def test_every_cell_that_an_engine_gets_has_the_moments(monkeypatch):
     assert all(sorted(each.get_initial_magnetic_moments()) == [-1, 1] for each in seen)
 
     seen.clear()
-    primitive = to_atoms(relaxed)
+    primitive = relaxed.to_ase_atoms()
     primitive.set_masses([60, 60])
-    constants = sample_force_constants(primitive, 400, ROUGH, EmtEngine().evaluate).fit.constants
+    constants = (
+        sample_force_constants(primitive, 400, ROUGH, EmtEngine().evaluate).fits[0].constants
+    )
     ideal = make_supercell(primitive, 3 * np.eye(3))
     for cell in seen:
         steps = (cell.get_scaled_positions()[:, None] - ideal.get_scaled_positions() + 0.5) % 1
@@ -115,7 +121,7 @@ def test_every_cell_that_an_engine_gets_has_the_moments(monkeypatch):
 def test_the_conductivity_scales_with_the_mass():
     """Four times the mass halves κ; half the temperature keeps the occupations, and doubles it."""
     atoms = bulk("Al", a=4.0)
-    constants = sample_force_constants(atoms, 400, ROUGH, EmtEngine().evaluate).fit.constants
+    constants = sample_force_constants(atoms, 400, ROUGH, EmtEngine().evaluate).fits[0].constants
     heavy = replace(constants, cell=replace(constants.cell, masses=4 * atoms.get_masses()))
     light_kappa, heavy_kappa = (
         solve_conductivity(

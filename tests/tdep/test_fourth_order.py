@@ -88,8 +88,10 @@ def test_pairs_stay_effective_and_quartets_obey_the_sum_rule_whatever_the_noise(
 
 
 def test_the_loop_gives_the_fourth_derivative_of_the_energy():
-    chosen = SamplingSettings(100, (4, 4, 4), fourth_order=True, error_target=None)
-    quartets = sample_force_constants(COPPER, 340, chosen, emt).fit.constants.quartets
+    chosen = SamplingSettings(
+        temperature=100, supercell=(4, 4, 4), expansion=False, error_target=None
+    )
+    quartets = sample_force_constants(COPPER, 340, chosen, emt).fits[0].constants.quartets
     on_site = quartets.blocks[~quartets.shifts.any(axis=(1, 2))][0]
     cell, step = supercell_of(COPPER, 4).cell, 0.03
     moves = np.zeros((2, 64, 3))

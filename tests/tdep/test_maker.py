@@ -30,18 +30,19 @@ def test_a_new_mesh_repeats_no_forces_and_the_export_gives_the_stored_value(tmp_
     first = api.run(campaign(["fcc:Cu"]), out=tmp_path, workers=1)
     [row] = first.rows
     assert (row["status"], row["temperatures"]) == ("ok", [300, 500, 700])
-    assert row["kappa"][0] / row["kappa"][2] == pytest.approx(7 / 3, rel=0.1)
+    # Expansion and four-phonon scattering make the fall steeper than 1/T.
+    assert 7 / 3 < row["kappa"][0] / row["kappa"][2] < (7 / 3) ** 1.5
     assert first.store.get_blob(row["properties"]["conductivity"]["key"])["dispersion"]
 
-    second = api.run(campaign(["fcc:Cu"], mesh=9, temperatures=[400]), out=tmp_path, workers=1)
+    second = api.run(campaign(["fcc:Cu"], mesh=9), out=tmp_path, workers=1)
     assert (first.jobs_run, second.jobs_run) == (3, 1)
 
     assert main(["export", str(tmp_path), "--material", "Cu", "--to", str(tmp_path / "Cu")]) == 0
     for source in ("tdep-constants", "tdep-forces"):
-        words = ["--mesh", "9", "--temperature", "400", "--source", source, "--json"]
+        words = ["--mesh", "9", "--temperature", "300", "--source", source, "--json"]
         assert main(["kappa", str(tmp_path / "Cu"), *words]) == 0
         found = json.loads(capsys.readouterr().out)
-        assert found["kappa"] == pytest.approx(second.rows[0]["kappa"], rel=1e-3)
+        assert found["kappa"] == pytest.approx(second.rows[0]["kappa"][:1], rel=1e-3)
     assert main(["export", str(tmp_path), "--material", "Ag", "--to", str(tmp_path / "Ag")]) == 2
 
 

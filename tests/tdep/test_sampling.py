@@ -16,6 +16,7 @@ from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.records import Evaluation
 
 SMALL = {"supercell": (3, 3, 3), "configurations": 6, "error_target": None}
+SMALL |= {"expansion": False, "fourth_order": False}  # these engines give forces alone
 
 
 def mean_potential_energy(temperature, debye_temperature):
@@ -62,18 +63,18 @@ def test_the_loop_finds_the_frequencies_of_a_spring_crystal():
     found = sample_force_constants(COPPER, 150, SamplingSettings(**SMALL), springs(COPPER))
     stiffness = 40 / (3.59 / 2**0.5) ** 3
     expected = np.sqrt(np.array([4, 4, 8]) * stiffness / 63.546) * units.SQRT_EIGENVALUE_TO_THZ
-    at_x = frequencies(cell_of(COPPER), found.fit.constants.pairs, np.array([0, 0.5, 0.5]))
+    at_x = frequencies(cell_of(COPPER), found.fits[0].constants.pairs, np.array([0, 0.5, 0.5]))
     assert at_x[0] == pytest.approx(expected, rel=1e-5)
-    assert found.fit.residual < 1e-8
-    assert found.error < 0.005
+    assert found.fits[0].residual < 1e-8
+    assert found.errors[0] < 0.005
 
 
 def test_a_poor_debye_temperature_is_forgotten():
     settings = SamplingSettings(**SMALL | {"configurations": 6})
     sizes = [
-        sample_force_constants(
-            COPPER, seed, settings, springs(COPPER)
-        ).force_set.displacements.std()
+        sample_force_constants(COPPER, seed, settings, springs(COPPER))
+        .force_sets[0]
+        .displacements.std()
         for seed in (100, None, 1500)
     ]
     assert sizes == pytest.approx([sizes[0]] * 3, rel=0.01)
@@ -98,7 +99,7 @@ def test_a_crystal_that_only_temperature_holds_up_gets_its_self_consistent_stiff
     found = sample_force_constants(COPPER, None, settings, lambda cells: list(double_well(cells)))
     # Six bonds an atom share 3kT/2, so k = −0.3 + 60⟨s²⟩ with ⟨s²⟩ = (26/27) kT/2k.
     stiffness = max(np.roots([1, 0.3, -30 * units.BOLTZMANN_EV * 900 * 26 / 27]))
-    on_site = found.fit.constants.pairs.blocks.max()
+    on_site = found.fits[0].constants.pairs.blocks.max()
     assert on_site / 4 == pytest.approx(stiffness, rel=0.05)
 
 
@@ -117,21 +118,22 @@ def test_a_crystal_that_cannot_hold_its_atoms_is_not_given_constants():
 def test_configurations_are_added_until_the_target_is_met():
     options = SMALL | {"error_target": 0.9}
     rough = sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
-    options["error_target"] = rough.error * 0.7
+    options["error_target"] = rough.errors[0] * 0.7
     fine = sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
-    assert fine.error <= rough.error * 0.7
+    assert fine.errors[0] <= rough.errors[0] * 0.7
     assert fine.evaluated > rough.evaluated
     options |= {"max_configurations": rough.evaluated}
     assert (
-        sample_force_constants(COPPER, 320, SamplingSettings(**options), emt).error == rough.error
+        sample_force_constants(COPPER, 320, SamplingSettings(**options), emt).errors[0]
+        == rough.errors[0]
     )
-    options |= {"error_target": rough.error / 4}
+    options |= {"error_target": rough.errors[0] / 4}
     with pytest.raises(UnconvergedError, match="max_configurations"):
         sample_force_constants(COPPER, 320, SamplingSettings(**options), emt)
 
 
 def test_constants_within_noise_of_an_instability_have_an_error_of_all_of_kappa():
-    fit = sample_force_constants(COPPER, 320, SamplingSettings(**SMALL), springs(COPPER)).fit
+    fit = sample_force_constants(COPPER, 320, SamplingSettings(**SMALL), springs(COPPER)).fits[0]
     pairs = replace(fit.constants.pairs, blocks=-fit.constants.pairs.blocks)
     doubtful = replace(fit, replicates=[fit.constants, replace(fit.constants, pairs=pairs)])
     assert configuration_error(doubtful, SolverSettings()).tolist() == [1, 1, 1]
@@ -150,7 +152,7 @@ def test_a_replay_with_stored_answers_asks_for_the_same_cells():
             raise Suspended
         return [answers[key] for key in keys]
 
-    for _ in range(4):
+    for _ in range(5):
         try:
             found = sample_force_constants(COPPER, 320, SamplingSettings(**SMALL), stored)
         except Suspended:
@@ -176,8 +178,8 @@ def test_unphysical_forces_are_replaced_and_too_many_are_an_error(fault):
         return evaluate
 
     found = sample_force_constants(COPPER, 320, SamplingSettings(**SMALL), faulty(8))
-    assert (found.rejected, len(found.force_set.forces)) == (2, 6)
-    assert found.fit.residual < 1e-6
+    assert (found.rejected, len(found.force_sets[0].forces)) == (2, 6)
+    assert found.fits[0].residual < 1e-6
     with pytest.raises(CalculationError, match="unphysical"):
         sample_force_constants(COPPER, 320, SamplingSettings(**SMALL), faulty(2))
 

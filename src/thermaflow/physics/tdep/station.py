@@ -27,7 +27,7 @@ SOFTENING = 4.0
 # Gaussian samples lack the skew of real motion, which adds to the thermal load. In molecular
 # dynamics of NaCl, Al and PbTe, that is 0.40 to 0.53 times the forces' squared anharmonic share.
 SKEW = 0.42
-_LARGEST_SHARE = 0.8
+_LARGEST_SHARE, _LARGEST_SCALE = 0.8, 1.3
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,7 @@ class Station:
         # The thermal load goes as the bonds' mean square stretch, in which few samples scatter.
         drawn = self.sampler.stretch(stacked(self.samples)[0])
         scale = self.sampler.spread(self.amplitudes)[1].mean() / drawn
+        scale = min(scale, _LARGEST_SCALE)  # a mode that noise left too soft must not swell it
         step = scale * self.balance(rest, anharmonicity) - place
         step *= math.exp(SOFTENING * np.clip(np.trace(lattice.strain(place)), 0, 0.15))
         aim = place + step * min(1, LONGEST_STEP / max(lattice.size(step), 1e-12))
