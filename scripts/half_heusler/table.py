@@ -1,6 +1,6 @@
 """Compute every half-Heusler with the default engine, write computed.csv, and score it.
 
-It is an ordinary campaign with the default settings, so running it again resumes it.
+It is an ordinary campaign with `TABLE_SETTINGS`, so running it again resumes it.
 """
 
 import argparse

@@ -34,15 +34,17 @@ def test_a_new_mesh_repeats_no_forces_and_the_export_gives_the_stored_value(tmp_
     assert 7 / 3 < row["kappa"][0] / row["kappa"][2] < (7 / 3) ** 1.5
     assert first.store.get_blob(row["properties"]["conductivity"]["key"])["dispersion"]
 
-    second = api.run(campaign(["fcc:Cu"], mesh=9), out=tmp_path, workers=1)
-    assert (first.jobs_run, second.jobs_run) == (3, 1)
+    finer = api.run(campaign(["fcc:Cu"], mesh=9), out=tmp_path, workers=1)
+    # An export holds one temperature's forces, and a fit over several shares theirs.
+    second = api.run(campaign(["fcc:Cu"], mesh=9, temperatures=[300]), out=tmp_path, workers=1)
+    assert (first.jobs_run, finer.jobs_run, second.jobs_run) == (3, 1, 2)
 
     assert main(["export", str(tmp_path), "--material", "Cu", "--to", str(tmp_path / "Cu")]) == 0
     for source in ("tdep-constants", "tdep-forces"):
-        words = ["--mesh", "9", "--temperature", "300", "--source", source, "--json"]
-        assert main(["kappa", str(tmp_path / "Cu"), *words]) == 0
+        words = ["--mesh", "9", "--temperature", "300", "--tolerance", "0.02", "--four-phonon"]
+        assert main(["kappa", str(tmp_path / "Cu"), *words, "--source", source, "--json"]) == 0
         found = json.loads(capsys.readouterr().out)
-        assert found["kappa"] == pytest.approx(second.rows[0]["kappa"][:1], rel=1e-3)
+        assert found["kappa"] == pytest.approx(second.rows[0]["kappa"], rel=1e-3)
     assert main(["export", str(tmp_path), "--material", "Ag", "--to", str(tmp_path / "Ag")]) == 2
 
 
@@ -53,6 +55,7 @@ def test_masses_reach_the_conductivity_and_every_export(tmp_path, kappa):
     alloy.write(path := tmp_path / "alloy.extxyz")
     settings = {"mesh": 5, "tolerance": 0, "isotopes": {"Au": {195: 0.5, 199: 0.5}}}
     settings["sampling"] = QUICK["sampling"] | {"supercell": [2, 2, 2], "configurations": 12}
+    settings["sampling"] |= {"temperature": 300, "fourth_order": False}  # phono3py has none
     [row] = api.run(campaign([str(path)], **settings), out=tmp_path / "run", workers=1).rows
     for name in FORMATS:
         words = ["--material", "alloy", "--to", str(tmp_path / name), "--format", name]

@@ -1,0 +1,33 @@
+import pytest
+from ase.formula import Formula
+
+from thermaflow.properties.cautions import at_temperatures, is_probably_metal
+
+
+@pytest.mark.parametrize("formula", ["Cu", "Sb", "NiAl", "TiN", "Cu2MnAl", "LaS"])
+def test_metals(formula):
+    assert is_probably_metal(list(Formula(formula)))
+
+
+@pytest.mark.parametrize(
+    "formula", ["Si", "Ar", "NaCl", "GaAs", "PbTe", "Mg2Si", "ZrNiSn", "SrTiO3", "NiO", "TlCl"]
+)
+def test_insulators(formula):
+    assert not is_probably_metal(list(Formula(formula)))
+
+
+def state(temperature, **changes):
+    """Of a crystal whose atoms move by Lindemann's share of a bond at 1000 K."""
+    ratio = 0.15 * (temperature / 1000) ** 0.5
+    plain = {"anharmonicity": 0.2, "lindemann_ratio": ratio, "is_metal": False}
+    return {"temperature": temperature} | plain | changes
+
+
+def test_each_warning_names_only_its_own_temperatures():
+    assert at_temperatures([state(300), state(700)], True) == []
+    [melting] = at_temperatures([state(300), state(900), state(1100)], True)
+    assert melting.startswith("At 900 and 1100 K") and "1000 K" in melting
+    [anharmonic] = at_temperatures([state(300), state(500, overdamped=0.3)], True)
+    assert anharmonic.startswith("At 500 K it is too anharmonic")
+    [phase] = at_temperatures([state(300)], False)
+    assert "changes phase" in phase
