@@ -17,6 +17,7 @@ CANDIDATE_FAMILIES: dict[str, str] = {}
 CRYSTAL_NAMES: list[str] = []
 # Functions from a crystal's state at each temperature to sentences that warn of its results.
 CAUTIONS: list[str] = []
+CAUTION_TOPICS: dict[str, str] = {}  # a pattern in such a sentence, and its short name
 # Instances of `learning.predictors.Predictors`.
 PREDICTORS: list[str] = []
 # A predictor set that every model but `best` takes from formulas by default, and the most

@@ -32,7 +32,7 @@ def jobs_left():
     """Jobs run in this process, which is quick. Ctrl-C comes once the list's number has run out."""
     left = [-1]
 
-    def run_flow(jobs, store, workers, folder, progress):
+    def run_flow(jobs, store, workers, folder, progress, on_running):
         schedule = Schedule(Flow(jobs))
         with ResultStore.of(store).deferred():
             while schedule.ready:

@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import orjson
 from jobflow import Maker
 from monty.json import jsanitize
+from pydantic import TypeAdapter
 
 from thermaflow.documents import SCHEMA_VERSION, Document, Quantity, Record, inert
 from thermaflow.engines.base import Engine
@@ -19,6 +20,8 @@ from thermaflow.material import Material, digest
 from thermaflow.physics.relaxation import Convergence
 from thermaflow.settings import check_fields, from_mapping
 from thermaflow.storage.rows import Request, Slot, make_slot
+
+_JSON = TypeAdapter(dict[str, Any])
 
 
 class Step(NamedTuple):
@@ -80,7 +83,7 @@ class StepMaker(Maker):
     def recipe(self) -> dict[str, Any]:
         """Every setting but the engine, the upstream Makers' included."""
         fields = {k: v.recipe() if isinstance(v, StepMaker) else v for k, v in self._fields()}
-        return jsanitize(fields, strict=True)
+        return _JSON.dump_python(fields, mode="json", fallback=partial(jsanitize, strict=True))
 
     @classmethod
     def described(cls) -> dict[str, Quantity]:

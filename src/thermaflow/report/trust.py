@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from thermaflow.extensions import CAUTION_TOPICS
 from thermaflow.report.blocks import Block, Row, items, listed, number, percent
 from thermaflow.report.heat import quoted
 from thermaflow.report.quantities import quantities
@@ -16,7 +17,7 @@ POOR_FIT = 0.3
 # What the overview calls a caution, by a pattern in it. One of each kind is shown.
 TOPICS = {
     r"a metal|are metals": "metal",
-    r"melting point": "near melting",
+    **CAUTION_TOPICS,
     r"changes phase": "phase change",
     r"anharmonic": "anharmonic",
     r"poorly converged|max_configurations": "poorly converged",

@@ -10,6 +10,7 @@ DESCRIPTOR_TABLE = DATA / "melting_descriptors.csv"
 PUBLISHED_TABLE = DATA / "seko2014_melting.csv"
 
 extensions.CAUTIONS.append(f"{__name__}.caution:near_melting")
+extensions.CAUTION_TOPICS["melting point"] = "near melting"
 extensions.DEFAULT_FORMULA_SETS["elemental"] = 2
 extensions.GROUND_STATES.append(CRYSTALS)
 extensions.LABEL_TABLES["seko2014"] = PUBLISHED_TABLE
