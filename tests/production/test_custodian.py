@@ -53,7 +53,8 @@ def test_a_whole_conductivity_equals_that_of_the_forces_behind_the_program(tmp_p
     assert (row["status"], row["fidelity"], row["polar"]) == ("ok", "dft", False), row["reason"]
     assert row["volume_per_atom"] == pytest.approx(direct["volume_per_atom"], rel=1e-3)
     assert row["kappa"] == pytest.approx(direct["kappa"], rel=0.01)
-    assert len(list(tmp_path.glob("out/jobs/*static*/vasp-Al27-*/custodian.json*"))) == 4
+    runs = list(tmp_path.glob("out/jobs/*static*/vasp-Al27-*/custodian.json*"))
+    assert len(runs) == row["configurations"] == direct["configurations"]
 
 
 def test_a_users_maker_gives_a_campaigns_row(tmp_path):

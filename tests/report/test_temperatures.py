@@ -72,7 +72,7 @@ def test_the_page_and_the_terminal_say_each_thing_once(heated, row, capsys):
 
 
 def test_every_stored_warning_has_a_topic_and_the_conductivitys_prevails(row):
-    state = {"anharmonicity": 0.1, "lindemann_ratio": 0.2, "temperature": 600}
+    state = {"anharmonicity": 0.1, "lindemann_ratio": 0.2, "temperature": 600, "is_metal": False}
     hot = state | {"anharmonicity": 0.9, "temperature": 900}
     row["phonons_warnings"] = [*stored.at_temperatures([state, hot], False), "Something new."]
     row["kappa_warnings"] += stored.at_temperatures([state | {"overdamped": 0.5}, hot], False)
