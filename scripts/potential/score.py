@@ -216,7 +216,7 @@ class Scorer:
         unseen = [(k, v) for k, v in cells.items() if composition(v) in held_out() and len(v) <= 6]
         rows = self.compute(dict(unseen[:40]), "phonons", "PBEsol", temperatures=[305])
         ours = rows["heat_capacity"].str[0] * 1000 / EV_TO_J_PER_MOL
-        return {"heat_capacity": score(ours, reference, "PhononDB, PBEsol, 305 K")}
+        return {"heat_capacity": score(ours, reference, "Petretto et al., PBEsol, 305 K")}
 
     def volumes(self) -> dict[str, Any]:
         reference = pd.read_csv(HERE / "gpaw_references.csv", index_col="name")
