@@ -1,8 +1,10 @@
 """A row is never stale, mixed or mistaken for finished, whatever happened to its campaign."""
 
+import importlib
 import json
 import random
 import sqlite3
+import sys
 from contextlib import closing, suppress
 
 import pytest
@@ -46,6 +48,8 @@ def jobs_left():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("thermaflow.api.run_flow", run_flow)
+        # A job imports its calculator's module anew, and other tests pickle this one's functions.
+        patch.setitem(sys.modules, "fakes", importlib.import_module("fakes"))
         yield left
 
 
@@ -203,7 +207,8 @@ def test_a_failed_row_has_every_field_of_a_finished_one(tmp_path):
     assert (good["status"], bad["status"], good.keys()) == ("ok", "failed", bad.keys())
 
 
-def test_rows_of_one_name_say_where_they_came_from_and_can_be_removed(tmp_path):
+def test_rows_of_one_name_say_where_they_came_from_and_can_be_removed(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("from")  # short, since a table wraps a long path
     for metal in ("Al", "Cu"):
         (tmp_path / metal).mkdir()
         alloy(metal, "Au").write(tmp_path / metal / "POSCAR", sort=True)

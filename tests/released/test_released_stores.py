@@ -51,7 +51,9 @@ def test_rows_learning_curves_and_constants_open(version, tmp_path, capsys):
     [aluminium] = [row for row in then["rows"] if row["name"] == "Al"]
     found = json.loads(capsys.readouterr().out)
     particle = aluminium.get("kappa_particle", aluminium["kappa"])
-    assert found["kappa_particle"] == pytest.approx(particle, 0.03)
+    # The export is of the coolest temperature, whose constants served them all in format 1.
+    served = 3 if aluminium["sampling_temperature"] else 1
+    assert found["kappa_particle"][:served] == pytest.approx(particle[:served], 0.03)
     assert (tmp_path / "old.sqlite").read_bytes() == stored("sqlite", version)  # it was only read
 
 

@@ -103,17 +103,19 @@ def test_the_cumulative_curve_ends_at_an_extrapolated_conductivity(released, alu
     drawn = figures_in(material_sections(aluminium | more, tf.open_store(released[2])))
     [curve] = [each for each in drawn if each["name"] == "cumulative_kappa"]
     assert curve["table"]["kappa_W_mK"][:, -1] == pytest.approx(more["kappa"])
-    assert "multiplied by 1.108" in curve["caption"]
+    factor = more["kappa_particle"][0] / aluminium["kappa_particle"][0]
+    assert f"multiplied by {factor:.3f}" in curve["caption"]
 
 
 def test_each_interval_is_called_what_it_is(released, aluminium):
+    aluminium = aluminium | {"kappa_warnings": None}  # so that the report infers them
     text = words(aluminium, released[2])
-    assert "(guessed 90% interval: 3.3 to 28)" in text
+    assert "(guessed 90% interval: 3.0 to 21)" in text
     for said in ("lattice part only", "poorly converged", "toy potential", "Four-phonon"):
         assert said in text
     assert not re.search(r"typical_error|polar|None|kappa_", text)
     calibrated = aluminium | {"kappa_interval_calibrated": True, "elements": ["Si"]}
-    assert "(90% interval: 3.3 to 28)" in (text := words(calibrated, released[2]))
+    assert "(90% interval: 3.0 to 21)" in (text := words(calibrated, released[2]))
     assert "are metals" not in text
     [old] = tf.results(released[1], {"name": "Al"})
     assert "(numerical error alone: " in (text := words(old, released[1]))
@@ -206,6 +208,8 @@ def test_methods_cite_what_was_used(aluminium, label, fidelity, cited):
         "hellman2013b",
         "shulumba2017",
         "isaeva2019",
+        "feng2016",
+        "guo2024",
     }
     assert ("density functional" in methods.text) == (fidelity != "potential")
     assert "relaxation-time approximation" in methods.text

@@ -26,10 +26,11 @@ def test_every_status_fits_120_columns_and_says_what_to_try(varied, capsys, comm
 
 def test_each_temperature_has_a_line_with_the_tensor(aluminium, capsys):
     lists = ("temperatures", "kappa", "kappa_error", "kappa_interval", "kappa_tensor")
+    lists += ("kappa_reasons",)
     print_rows([aluminium | {name: aluminium[name] * 2 for name in lists} | {"name": "x" * 300}])
     text = printed(capsys)
-    assert text.count("500 5.875 2.0–17 5.875 5.875 5.875") == 2
-    assert "electrons carry most of its heat" in text
+    assert text.count("500 4.335 1.6–11 4.335 4.335 4.335") == 2
+    assert "probably a metal" in text
 
 
 def test_a_log_names_the_running_job_while_none_ends(capsys, monkeypatch):
