@@ -26,7 +26,8 @@ def output_of(flow, store=None):
     return flow.output.resolve(store)
 
 
-def test_an_output_is_a_typed_document_that_feeds_atomate2():
+def test_an_output_is_a_typed_document_that_feeds_atomate2(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # atomate2 writes its final structure to the current folder
     ours = tf.ElasticityMaker(engine="emt", name="stiffness").make(alloy("Cu", "Au"))
     theirs = EmtRelaxMaker().make(ours.output.structure, prev_dir=ours.output.dir_name)
     again = tf.BulkModulusMaker(engine="emt").make(theirs.output, theirs.output.dir_name)

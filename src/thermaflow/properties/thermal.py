@@ -89,7 +89,7 @@ class Heated:
         self.is_metal = cautions.is_probably_metal(context.material.found["species"])
         own = {state["temperature"]: state for state in self.details["states"]}
         self.temperatures = list(temperatures)
-        self._states = [
+        self._states: list[dict[str, Any]] = [
             (own.get(each) or self._borrowed(each)) | {"is_metal": self.is_metal}
             for each in temperatures
         ]
