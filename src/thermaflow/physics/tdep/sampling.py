@@ -34,6 +34,7 @@ class Sampler:
         self._distances = np.linalg.norm(self._vectors, axis=2) + np.diag(np.full(count, np.inf))
         self._bonds = self._distances.min(axis=1)  # each atom's shortest
         self._near = np.nonzero(self._distances < 1.6 * self._bonds[:, None])
+        self._directions = self._vectors[self._near] / self._distances[self._near][:, None]
 
     def at(self, temperature: float) -> Self:
         other = copy.copy(self)
@@ -77,8 +78,7 @@ class Sampler:
         covariance = (amplitudes @ amplitudes.T).reshape(count, 3, count, 3)
         own = np.einsum("iaib->iab", covariance)
         relative = own[first] + own[second] - 2 * covariance[first, :, second]
-        directions = self._vectors[first, second] / self._distances[first, second, None]
-        stretches = np.einsum("na,nab,nb->n", directions, relative, directions)
+        stretches = np.einsum("na,nab,nb->n", self._directions, relative, self._directions)
         return np.array(
             [
                 np.bincount(sites, values) / np.bincount(sites)
@@ -92,9 +92,9 @@ class Sampler:
     def stretch(self, displacements: np.ndarray) -> float:
         """The mean of what `spread` gives for the bonds, in these very configurations."""
         first, second = self._near
-        directions = self._vectors[first, second] / self._distances[first, second, None]
         moves = displacements[:, second] - displacements[:, first]
-        squares, sites = np.mean(np.vecdot(moves, directions) ** 2, axis=0), self._sites[first]
+        squares = np.mean(np.vecdot(moves, self._directions) ** 2, axis=0)
+        sites = self._sites[first]
         return float(np.mean(np.bincount(sites, squares) / np.bincount(sites)))
 
     def is_stable(self, constants: np.ndarray) -> bool:
