@@ -8,7 +8,7 @@ import orjson
 from monty.json import jsanitize
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-from thermaflow.material import PlainStructure, as_plain, to_sites
+from thermaflow.material import PlainStructure, as_plain, as_species, to_sites
 
 SCHEMA_VERSION = 2
 
@@ -30,7 +30,7 @@ def _as_structure(given: Any) -> Any:
 def plain_of(structure: Any) -> PlainStructure:
     return {
         "lattice": structure.lattice.matrix.tolist(),
-        "species": [site.specie.symbol for site in structure],
+        "species": [as_species({k.symbol: v for k, v in s.species.items()}) for s in structure],
         "coords": structure.frac_coords.tolist(),
         "site_properties": structure.site_properties,
     }
@@ -56,14 +56,19 @@ class Quantity(NamedTuple):
 
 
 def quantity(
-    unit: str, description: str, heading: str | None = None, series: bool = False, title: str = ""
+    unit: str,
+    description: str,
+    heading: str | None = None,
+    series: bool = False,
+    title: str = "",
+    default: Any = ...,
 ) -> Any:
     """A field with a unit. With `series`, it lists one number for each temperature.
 
     `title` is what the report calls it, where its name would not do.
     """
     extra: dict[str, Any] = {"unit": unit, "heading": heading, "series": series}
-    return Field(title=title or None, description=description, json_schema_extra=extra)
+    return Field(default, title=title or None, description=description, json_schema_extra=extra)
 
 
 class Fields(BaseModel):

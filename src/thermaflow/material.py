@@ -13,15 +13,41 @@ import numpy as np
 from ase import Atoms
 from monty.json import MSONable
 
+from thermaflow.errors import InputError
+
+Occupants = dict[str, float]  # the fraction of each element on a site; the rest of it is vacant
+
 
 class PlainStructure(TypedDict):
     """A crystal in few bytes, as jobs carry it. `pymatgen.core.Structure(**plain)` rebuilds it."""
 
     lattice: list[list[float]]  # one vector a row, Å
-    species: list[str]
+    species: list[Any]  # an element's symbol, or the Occupants of a shared site
     coords: list[list[float]]  # fractional
     # Only where they were given: "mass" in amu, and the collinear starting "magmom" in μB.
     site_properties: NotRequired[dict[str, list[float]]]
+    # Marks an alloy that stands for one quasirandom supercell, and not for the mean of them all.
+    quasirandom: NotRequired[bool]
+
+
+def occupants(species: str | Occupants) -> Occupants:
+    return {species: 1} if isinstance(species, str) else species
+
+
+def as_species(shares: Occupants) -> str | Occupants:
+    """The commonest element first, or its symbol alone if it fills the site."""
+    rounded = {symbol: round(float(share), 12) for symbol, share in sorted(shares.items())}
+    ordered = {k: rounded[k] for k in sorted(rounded, key=lambda k: -rounded[k]) if rounded[k]}
+    return next(iter(ordered)) if list(ordered.values()) == [1] else ordered
+
+
+def commonest(species: str | Occupants) -> str:
+    shares = occupants(species)
+    return max(sorted(shares), key=shares.__getitem__)
+
+
+def has_shared_sites(plain: PlainStructure) -> bool:
+    return not all(isinstance(each, str) for each in plain["species"])
 
 
 def own_masses(atoms: Atoms) -> np.ndarray | None:
@@ -58,11 +84,13 @@ def to_sites(plain: PlainStructure) -> dict[str, Any]:
     properties = plain.get("site_properties") or {}
     sites = [
         {
-            "species": [{"element": symbol, "occu": 1}],
+            "species": [{"element": k, "occu": v} for k, v in occupants(species).items()],
             "abc": place,
             "properties": {name: values[index] for name, values in properties.items()},
         }
-        for index, (symbol, place) in enumerate(zip(plain["species"], plain["coords"], strict=True))
+        for index, (species, place) in enumerate(
+            zip(plain["species"], plain["coords"], strict=True)
+        )
     ]
     return {"lattice": {"matrix": plain["lattice"]}, "sites": sites}
 
@@ -73,7 +101,7 @@ def as_plain(stored: Any) -> PlainStructure:
         return stored
     plain: PlainStructure = {
         "lattice": stored["lattice"]["matrix"],
-        "species": [site["species"][0]["element"] for site in sites],
+        "species": [_species_of(site["species"]) for site in sites],
         "coords": [site["abc"] for site in sites],
     }
     if names := sites[0].get("properties"):
@@ -81,17 +109,40 @@ def as_plain(stored: Any) -> PlainStructure:
     return plain
 
 
+def _species_of(listed: list[dict[str, Any]]) -> str | Occupants:
+    if len(listed) == 1 and listed[0].get("occu", 1) == 1:
+        return listed[0]["element"]
+    return as_species({each["element"]: each["occu"] for each in listed})
+
+
 def to_atoms(stored: Any) -> Atoms:
-    plain = as_plain(stored)
+    if has_shared_sites(plain := as_plain(stored)):
+        raise InputError("this needs an ordered crystal, and a site is shared or partly vacant")
+    return host_atoms(plain)
+
+
+def host_atoms(plain: PlainStructure) -> Atoms:
+    """With the commonest element on each site."""
     properties = plain.get("site_properties") or {}
     return Atoms(
-        plain["species"],
+        list(map(commonest, plain["species"])),
         cell=plain["lattice"],
         scaled_positions=plain["coords"],
         pbc=True,
         masses=properties.get("mass"),
         magmoms=properties.get("magmom"),
     )
+
+
+def mean_atoms(plain: PlainStructure) -> Atoms:
+    """The same, and each site weighs what it holds on average."""
+    atoms = host_atoms(plain)
+    masses = atoms.get_masses()
+    for index, each in enumerate(plain["species"]):
+        if not isinstance(each, str):
+            masses[index] = Atoms(list(each)).get_masses() @ list(each.values())
+    atoms.set_masses(masses)
+    return atoms
 
 
 def digest(*parts: Any) -> str:
@@ -115,7 +166,8 @@ def structure_digest(plain: PlainStructure) -> str:
     """Rounded, so that the last bits of another machine's arithmetic give the same key."""
     numbers = np.round(np.vstack([plain["lattice"], plain["coords"]]), 7) + 0.0  # no -0.0
     properties = [plain["site_properties"]] if plain.get("site_properties") else []
-    return digest(plain["species"], numbers.tolist(), *properties)
+    marks = ["quasirandom"] * plain.get("quasirandom", False)
+    return digest(plain["species"], numbers.tolist(), *properties, *marks)
 
 
 @dataclass
@@ -148,11 +200,21 @@ class Material(MSONable):
 
     @property
     def elements(self) -> list[str]:
-        return sorted(set(self.found["species"]))
+        return sorted({symbol for each in self.found["species"] for symbol in occupants(each)})
+
+    @cached_property
+    def is_alloy(self) -> bool:
+        """Whether sites are shared or partly vacant, so that its values come from other cells'."""
+        plain = self.structure
+        return bool(plain and has_shared_sites(plain) and not plain.get("quasirandom"))
 
     def composition_fields(self) -> dict[str, Any]:
         """The reduced `formula`, `elements` and `composition`, once there is a structure."""
-        return _composition_fields(tuple(self.structure["species"])) if self.structure else {}
+        if self.structure is None:
+            return {}
+        if has_shared_sites(self.structure):
+            return _alloy_fields(self.structure["species"])
+        return _composition_fields(tuple(self.structure["species"]))
 
     def row_id(self, engine_id: str) -> str:
         """The `material_id` of this material's row for one engine."""
@@ -161,6 +223,25 @@ class Material(MSONable):
 
 def row_id(name: str, identity: str, engine_id: str) -> str:
     return digest(name, identity, engine_id)
+
+
+def _alloy_fields(species: list[Any]) -> dict[str, Any]:
+    """The formula lists the sublattices in their order, for one formula unit of the sites."""
+    sublattices = Counter(tuple(sorted(occupants(each).items())) for each in species)
+    divisor, amounts = math.gcd(*sublattices.values()), dict[str, float]()
+    for shares, count in sublattices.items():
+        for symbol, share in shares:
+            amounts[symbol] = round(amounts.get(symbol, 0) + share * count / divisor, 12)
+    return {
+        "formula": formula_text(amounts),
+        "elements": sorted(amounts),
+        "composition": dict(sorted(amounts.items())),
+    }
+
+
+def formula_text(amounts: dict[str, float]) -> str:
+    written = {k: np.format_float_positional(v, 6, False, False, "-") for k, v in amounts.items()}
+    return "".join(symbol + number * (number != "1") for symbol, number in written.items())
 
 
 @lru_cache(maxsize=256)

@@ -60,7 +60,7 @@ def test_using_symmetry_changes_nothing(name, monkeypatch):
     )
     found = solve(constants, 5, smearing=0.4, isotopes=False)
     np.testing.assert_allclose(
-        found._solution.lifetimes.max(), expected._solution.lifetimes.max(), 1e-4
+        found.solution.lifetimes.max(), expected.solution.lifetimes.max(), 1e-4
     )
     # Without symmetry the cusps of crossing bands cannot be told from slopes, so take them out.
     assert found.kappa_particle - found.kappa_single_mode == pytest.approx(

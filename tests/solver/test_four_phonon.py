@@ -83,7 +83,7 @@ def test_rates_are_those_of_a_direct_sum(name, cutoff, divisions, monkeypatch):
     options = {"temperatures": [200, 900], "smearing": 0.6, "solver": "rta", "tolerance": 0.05}
     runs = [solve(constants, divisions, seed=seed, **options) for seed in range(16)]
     rates = np.array([run.rates["four_phonon"] for run in runs])
-    wavevectors = runs[0]._solution.modes.mesh.wavevectors
+    wavevectors = runs[0].solution.modes.mesh.wavevectors
     for star in (1, -1):
         point = np.rint(constants.cell.lattice @ wavevectors[star] / (2 * np.pi) * divisions)
         expected = direct_rates(
@@ -112,7 +112,7 @@ def test_hot_rates_go_as_the_square_of_the_temperature_and_add_up():
     assert list(result.rates) == ["three_phonon", "four_phonon", "isotopes", "boundaries"]
     three, four = (result.rates[name][1:].sum(axis=(0, 1)) for name in list(result.rates)[:2])
     assert (three[1] / three[0], four[1] / four[0]) == pytest.approx((2, 4), rel=0.01)
-    np.testing.assert_allclose(sum(result.rates.values())[1:] * result._solution.lifetimes[1:], 1)
+    np.testing.assert_allclose(sum(result.rates.values())[1:] * result.solution.lifetimes[1:], 1)
 
 
 def test_a_repeated_sample_isolates_the_change_in_the_constants(monkeypatch):

@@ -141,7 +141,7 @@ def test_fourphonons_silicon_has_its_frequencies_and_three_phonon_rates(shared_d
     assert found == pytest.approx(expected, rel=1e-4)
 
     settings = SolverSettings(16, [300], solver="rta", isotopes=False, tolerance=0)
-    solution = solve_conductivity(constants, settings, estimate_mesh_error=False)._solution
+    solution = solve_conductivity(constants, settings, estimate_mesh_error=False).solution
     stars = np.abs(solution.modes.frequencies - found[:, None]).sum(axis=2).argmin(axis=1)
     rates = 1 / solution.lifetimes[stars, :, 0]
     theirs = np.loadtxt(folder / "BTE.w_3ph")[:, 1].reshape(6, -1).T[1:]

@@ -54,17 +54,17 @@ def run(args: argparse.Namespace) -> int:
 def _export_constants(args: argparse.Namespace) -> float:
     """Returns the temperature at which they were sampled, which is 0 at rest."""
     from thermaflow.formats.force_folders import write_folder
-    from thermaflow.physics.phonons.masses import masses_and_variances, with_masses
+    from thermaflow.physics.phonons.masses import alloy_variances, masses_and_variances, with_masses
     from thermaflow.properties.stored_constants import stored_force_constants
     from thermaflow.report.export import find_row
     from thermaflow.storage.config import as_store
 
     store = as_store(source(args), create=False)
     row = find_row(store, args.material, "conductivity")
-    loaded = stored_force_constants(store, row, args.temperature)
+    loaded, kelvin = stored_force_constants(store, row, args.temperature)
     isotopes = row["properties"]["conductivity"]["settings"].get("isotopes") or True
     cell = loaded.constants.cell
-    cell = with_masses(cell, *masses_and_variances(cell, isotopes))
+    masses, variances = masses_and_variances(cell, isotopes)
+    cell = with_masses(cell, masses, variances + alloy_variances(cell, isotopes))
     write_folder(args.to, args.format, loaded.changed(cell=cell))
-    assert loaded.force_set is not None
-    return 0.0 if row["sampling_temperature"] == 0 else float(loaded.force_set.temperature or 0)
+    return 0.0 if row["sampling_temperature"] == 0 else float(kelvin or 0)

@@ -15,6 +15,7 @@ from thermaflow.formats.cif_blocks import Block, read_blocks
 from thermaflow.formats.cif_sites import fill_cell, read_sites
 from thermaflow.formats.space_groups import Setting
 from thermaflow.formats.structure_checks import check_geometry, tightest_contact
+from thermaflow.material import as_species, mean_atoms, to_plain
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import find_bonds
 
@@ -149,14 +150,29 @@ def _formula(block: Block) -> dict[str, float]:
         return {}
 
 
+def _amounts(atoms: Atoms) -> Counter[str]:
+    amounts = Counter[str]()
+    for shares in atoms.info["occupancy"].values():
+        amounts.update(shares)
+    return amounts
+
+
+def _is_alloy(atoms: Atoms) -> bool:
+    return any(list(each.values()) != [1] for each in atoms.info["occupancy"].values())
+
+
 def _check_formula(block: Block, formula: dict[str, float], atoms: Atoms) -> None:
     """Missing hydrogens, a missing symmetry or a cut-off file all show as a wrong composition."""
     if not formula:
         return
-    stated, counts = block.text("_chemical_formula_sum"), Counter(atoms.symbols)
-    units = len(atoms) / sum(formula.values())
+    stated, counts = block.text("_chemical_formula_sum"), _amounts(atoms)
+    units = sum(counts.values()) / sum(formula.values())
+    # An alloy's formula is rounded, often to two places, and may leave its traces out.
+    rounding = FORMULA_TOLERANCE * units * _is_alloy(atoms)
     if any(
-        not math.isclose(counts[each], units * formula.get(each, 0), rel_tol=FORMULA_TOLERANCE)
+        not math.isclose(
+            counts[each], units * formula.get(each, 0), rel_tol=FORMULA_TOLERANCE, abs_tol=rounding
+        )
         for each in {*counts, *formula}
     ):
         raise InputError(
@@ -171,10 +187,12 @@ def _check_units(block: Block, formula: dict[str, float], atoms: Atoms) -> None:
     stated = block.number("_cell_formula_units_z")
     if not stated >= 1:
         return
-    divides = all(count % stated == 0 for count in Counter(atoms.symbols).values())
-    units = len(atoms) / sum(formula.values()) if formula else 1
+    divides = _is_alloy(atoms) or all(count % stated == 0 for count in _amounts(atoms).values())
+    units = sum(_amounts(atoms).values()) / sum(formula.values()) if formula else 1
     # pymatgen gives the formula of the whole cell, and the Z of the reduced formula.
-    if not math.isclose(units, stated, rel_tol=FORMULA_TOLERANCE) and not (divides and units == 1):
+    if not math.isclose(units, stated, rel_tol=FORMULA_TOLERANCE) and not (
+        divides and math.isclose(units, 1, rel_tol=FORMULA_TOLERANCE)
+    ):
         raise InputError(
             f"it states Z = {stated:g} formula units, but its sites and symmetry make "
             f"{atoms.symbols.formula:hill}. Correct the symmetry, the sites or Z"
@@ -185,7 +203,9 @@ def _check_density(block: Block, formula: dict[str, float], atoms: Atoms) -> Non
     tag = next((each for each in DENSITY_TOLERANCES if block.number(each) > 0), None)
     if tag is None:
         return
-    stated, actual = block.number(tag), density(atoms) / 1000
+    species = list(map(as_species, atoms.info["occupancy"].values()))
+    weighed = mean_atoms({**to_plain(atoms), "species": species})
+    stated, actual = block.number(tag), density(weighed) / 1000
     # Programs often work it out as if deuterium were hydrogen.
     natural = actual * Atoms(atoms.numbers).get_masses().sum() / atoms.get_masses().sum()
     if min(abs(stated / each - 1) for each in (actual, natural)) <= DENSITY_TOLERANCES[tag]:

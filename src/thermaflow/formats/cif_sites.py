@@ -15,7 +15,10 @@ from thermaflow.formats.space_groups import Setting
 from thermaflow.formats.structure_checks import (
     OCCUPANCY_ROUNDING,
     check_count,
+    checked_sites,
+    set_occupants,
 )
+from thermaflow.material import Occupants, commonest, occupants
 from thermaflow.physics.phonons.masses import HYDROGEN_ISOTOPES, isotope_masses
 
 SAME_SITE = 0.1  # Å; joins the images of a rounded coordinate, such as 0.33
@@ -91,21 +94,25 @@ def fill_cell(sites: list[Site], setting: Setting, lattice: np.ndarray) -> Atoms
         sharers.append([site])
         check_count(len(positions), at_least=True)
     check_count(len(positions))
-    masses = np.array([_mass_of_ordered(each) for each in sharers])
+    shares, masses = zip(*map(_contents, sharers), strict=True)
+    symbols = list(map(commonest, shares))
     # In pymatgen's order, on which the keys of stored results depend.
     elements = sorted({Element(site.symbol) for site in sites})
     order = np.argsort(
-        np.array([elements.index(Element(each[0].symbol)) for each in sharers])[orbits],
+        np.array([elements.index(Element(each)) for each in symbols])[orbits],
         kind="stable",
     )
-    return Atoms(
-        [sharers[orbit][0].symbol for orbit in orbits[order]],
+    atoms = Atoms(
+        [symbols[orbit] for orbit in orbits[order]],
         scaled_positions=positions[order],
         cell=lattice,
         pbc=True,
-        masses=masses[orbits[order]],
+        masses=np.array(masses)[orbits[order]],
         magmoms=moments[order] if moments.any() else None,
     )
+    species = checked_sites(shares)
+    set_occupants(atoms, [occupants(species[orbit]) for orbit in orbits[order]])
+    return atoms
 
 
 def _orbit(place: np.ndarray, setting: Setting, lattice: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -126,18 +133,25 @@ def _nearest(steps: np.ndarray) -> np.ndarray:
     return steps - np.rint(steps)
 
 
-def _mass_of_ordered(sites: list[Site]) -> float:
-    """Sites at one place may repeat an atom, or share it out among isotopes or valences."""
-    total = sum(site.occupancy for site in sites)
-    repeated = all(site.is_full and site.mass == sites[0].mass for site in sites)
-    if len({site.symbol for site in sites}) == 1 and (
-        repeated or abs(total - 1) <= OCCUPANCY_ROUNDING
+def _contents(sites: list[Site]) -> tuple[Occupants, float]:
+    """The fractions at one place, and the commonest element's mass.
+
+    Sites there may also repeat an atom, or share it out among isotopes or valences.
+    """
+    if all(
+        each.is_full and (each.symbol, each.mass) == (sites[0].symbol, sites[0].mass)
+        for each in sites
     ):
-        return round(sum(site.mass * site.occupancy for site in sites) / total, 8)
-    listed = ", ".join(f"{site.label} {site.occupancy:g}" for site in sites[:6])
-    if total > 1 + OCCUPANCY_ROUNDING:
-        raise InputError(f"atoms overlap: the occupancies of one site sum to over 1 ({listed})")
-    raise InputError(f"a site has partial occupancy ({listed}); give an ordered structure")
+        sites = sites[:1]
+    shares: Occupants = {}
+    for site in sites:
+        shares[site.symbol] = shares.get(site.symbol, 0) + float(site.occupancy)
+    if len(shares) > 1 and any(
+        each.mass != atomic_masses[atomic_numbers[each.symbol]] for each in sites
+    ):
+        raise InputError(f"the site {sites[0].label[:20]} has an isotope beside another element")
+    own = [each for each in sites if each.symbol == commonest(shares)]
+    return shares, round(sum(each.mass * each.occupancy for each in own) / shares[own[0].symbol], 8)
 
 
 def _element(label: str, kind: str, expected: Collection[str], capitals: bool) -> tuple[str, float]:

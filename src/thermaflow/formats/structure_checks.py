@@ -1,11 +1,24 @@
 """What every crystal must be, wherever it came from, and the limits on structure inputs."""
 
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_masses, covalent_radii
+from ase.data import atomic_masses, atomic_numbers, covalent_radii
 
 from thermaflow.errors import InputError
-from thermaflow.material import PlainStructure, moved, own_masses, own_moments, to_plain
+from thermaflow.material import (
+    Occupants,
+    PlainStructure,
+    as_species,
+    moved,
+    own_masses,
+    own_moments,
+    to_plain,
+)
+from thermaflow.physics.alloys.sites import MOST_DEFECTS, MOST_PARENTS, sublattices_of
 from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.phonons.masses import isotope_masses, names_isotope, unless_natural
 
@@ -20,15 +33,61 @@ MOMENT_NOISE = 0.05  # μB; computed moments that differ by less are equal
 
 def checked(atoms: Atoms) -> PlainStructure:
     """The stored form of a crystal, or an InputError that says why it is not one."""
+    shared = atoms.info.get("occupancy") and checked_sites(_occupants(atoms))
     check_geometry(atoms)
-    for site in atoms.info.get("occupancy", {}).values():  # where ASE's CIF reader puts them
-        if len(site) > 1 or min(site.values()) < 1 - OCCUPANCY_ROUNDING:
-            raise InputError("a site has partial occupancy; give an ordered structure")
     crystal = moved(atoms, atoms.cell.array, atoms.positions)
     crystal.set_masses(unless_natural(atoms.numbers, own_masses(atoms)))
     crystal.set_initial_magnetic_moments(None)  # vectors cannot be overwritten by numbers
     crystal.set_initial_magnetic_moments(_moments(atoms))
-    return to_plain(crystal)
+    return {**to_plain(crystal), "species": shared} if shared else to_plain(crystal)
+
+
+def set_occupants(atoms: Atoms, shares: Sequence[Occupants]) -> None:
+    """In the form that ASE's CIF reader has for shared sites."""
+    atoms.info["occupancy"] = {str(index): each for index, each in enumerate(shares)}
+    atoms.set_array("spacegroup_kinds", np.arange(len(atoms)))
+
+
+def _occupants(atoms: Atoms) -> list[Occupants]:
+    table, kinds = atoms.info["occupancy"], atoms.arrays.get("spacegroup_kinds", atoms.get_tags())
+    listed = [table.get(str(kind), table.get(kind)) for kind in kinds]
+    if all(len(each) == 1 and sums_to_one(list(each.values())) for each in table.values()):
+        return [{symbol: 1} for symbol in atoms.symbols]  # which may have been edited since
+    if not all(each and k in each for k, each in zip(atoms.symbols, listed, strict=True)):
+        raise InputError("its table of occupancies does not fit its atoms")
+    return listed
+
+
+def sums_to_one(shares: Sequence[float]) -> bool:
+    """To within rounding, which is coarser for equal parts such as three of 0.33."""
+    equal = len(shares) > 2 and max(shares) == min(shares)
+    return abs(sum(shares) - 1) <= OCCUPANCY_ROUNDING * (len(shares) if equal else 1) + 1e-12
+
+
+def checked_sites(sites: Sequence[Occupants], rounded: bool = True) -> list[Any]:
+    """The stored species. A file's `rounded` occupancies fill a site if they nearly do."""
+    species = []
+    for shares in sites:
+        listed = ", ".join(f"{symbol} {share:g}" for symbol, share in shares.items())
+        total, is_full = sum(shares.values()), sums_to_one(list(shares.values()))
+        if not all(atomic_numbers.get(k) and 0 <= share < np.inf for k, share in shares.items()):
+            raise InputError(f"a site holds {listed}, which are not elements with fractions")
+        if total > 1 and not is_full:
+            raise InputError(f"atoms overlap: the occupancies of one site sum to over 1 ({listed})")
+        if total < 1 - MOST_DEFECTS - 1e-9:
+            raise InputError(
+                f"a site has partial occupancy ({listed or 'none'}), and at most {MOST_DEFECTS:.0%} "
+                "of a site may be vacant. For split sites or interstitials, give an ordered structure"
+            )
+        scale = total if is_full and (rounded or total > 1) else 1
+        species.append(as_species({symbol: share / scale for symbol, share in shares.items()}))
+    if not all(isinstance(each, str) for each in species):
+        parents = math.prod(len(each.main) for each in sublattices_of(species)[0])
+        if parents > MOST_PARENTS:
+            raise InputError(
+                f"the alloy has {parents} ordered parents; the limit is {MOST_PARENTS}"
+            )
+    return species
 
 
 def check_geometry(atoms: Atoms) -> None:

@@ -18,9 +18,10 @@ from thermaflow.formats.structure_checks import (
     check_geometry,
     check_structure_count,
     meant_mass,
+    set_occupants,
     tightest_contact,
 )
-from thermaflow.material import own_moments, to_atoms
+from thermaflow.material import Occupants, commonest, host_atoms, occupants, own_moments
 from thermaflow.physics.phonons.masses import HYDROGEN_ISOTOPES
 
 MAX_YAML_CELL_BYTES = 1_000_000  # 2,000 atoms take a third of it
@@ -36,7 +37,9 @@ def from_object(given: Any) -> Atoms:
 
     if isinstance(given, Mapping):
         if "coords" in given:
-            return to_atoms(given)  # type: ignore[arg-type]
+            crystal = host_atoms(given)  # type: ignore[arg-type]
+            set_occupants(crystal, list(map(occupants, given["species"])))
+            return crystal
         check_count(len(given["sites"]))
         # Without their properties, whose decoding would import any module that they name.
         sites = [{key: site[key] for key in ("species", "abc")} for site in given["sites"]]
@@ -47,24 +50,25 @@ def from_object(given: Any) -> Atoms:
         properties = [site.properties for site in given]
     else:
         raise InputError(f"a crystal structure is needed, not a {type(given).__name__}")
-    atoms, masses, moments = [], [], []
+    atoms, masses, moments, shares = [], [], [], list[Occupants]()
     for number, (site, own) in enumerate(zip(given, properties, strict=True), 1):
-        if not site.is_ordered:
-            raise InputError(
-                f"site {number} has partial occupancy ({site.species.formula}); "
-                "give an ordered structure"
-            )
-        if site.specie.symbol not in atomic_numbers:
-            raise InputError(f"site {number} holds {site.specie.symbol}, which is not an element")
-        atoms.append(site.specie.symbol)
-        isotope = HYDROGEN_ISOTOPES.get(getattr(site.specie, "name", ""))
+        shares.append({})
+        for kind, share in site.species.items():
+            if kind.symbol not in atomic_numbers:
+                raise InputError(f"site {number} holds {kind.symbol}, which is not an element")
+            shares[-1][kind.symbol] = shares[-1].get(kind.symbol, 0) + share
+        if not shares[-1]:
+            raise InputError(f"site {number} is empty")
+        atoms.append(commonest(shares[-1]))
+        specie = next(each for each in site.species if each.symbol == atoms[-1])
+        isotope = HYDROGEN_ISOTOPES.get(getattr(specie, "name", ""))
         masses.append(own.get("mass") or own.get("masses") or isotope)
-        moment = own.get("magmom", own.get("final_magmom", getattr(site.specie, "spin", None)))
+        moment = own.get("magmom", own.get("final_magmom", getattr(specie, "spin", None)))
         moment = moment["moment"] if isinstance(moment, Mapping) else moment
         moments.append(0.0 if moment is None else getattr(moment, "moment", moment))
     if any(map(np.ndim, moments)):
         moments = [each if np.ndim(each) else [0, 0, each] for each in moments]
-    return Atoms(
+    crystal = Atoms(
         atoms,
         cell=given.lattice.matrix,
         scaled_positions=given.frac_coords,
@@ -72,6 +76,8 @@ def from_object(given: Any) -> Atoms:
         masses=masses,
         magmoms=moments,
     )
+    set_occupants(crystal, shares)
+    return crystal
 
 
 def with_computed_moments(atoms: Atoms) -> Atoms:
@@ -182,7 +188,7 @@ def read_aims_log(text: str) -> list[Atoms]:
 def read_castep_cell(text: str) -> list[Atoms]:
     text = re.sub(r"[#!;].*", "", text)
     if re.search(r"(?i)\bmixture\b", text):
-        raise InputError("a site has partial occupancy (MIXTURE); give an ordered structure")
+        raise InputError("a site has partial occupancy (MIXTURE); give an alloy as a CIF")
     # ASE fails on other blocks that it does not know, and on these words in lower case.
     wanted = r"(?i)%block\s+(lattice_cart|lattice_abc|positions_(?:frac|abs)|species_mass)([^%]*)"
     blocks = "".join(f"%block {n}{b}%endblock {n}\n" for n, b in re.findall(wanted, text))

@@ -16,11 +16,19 @@ class Cell:
     masses: np.ndarray | None = None  # (atoms,), amu; None for natural isotopes
     moments: np.ndarray | None = None  # (atoms,), μB; None if no magnetic order is given
     variances: np.ndarray | None = None  # (atoms,), of the masses; None if those imply them
+    # Of an alloy's mean crystal, whose `numbers` are the commonest: (atoms, elements), the fraction
+    # of each atomic number, with the vacancies under 0.
+    occupancies: np.ndarray | None = None
+
+    @property
+    def site_arrays(self) -> dict[str, np.ndarray | None]:
+        """What tells atoms of one element apart."""
+        return {k: getattr(self, k) for k in ("masses", "moments", "variances", "occupancies")}
 
     @property
     def kinds(self) -> np.ndarray:
         """A whole number for each atom, shared by those that symmetry may exchange."""
-        given = [each for each in (self.masses, self.moments, self.variances) if each is not None]
+        given = [each for each in self.site_arrays.values() if each is not None]
         if not given:
             return self.numbers
         table = np.column_stack([self.numbers, *given])

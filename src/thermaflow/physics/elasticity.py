@@ -7,7 +7,7 @@ import numpy as np
 from ase import Atoms
 
 from thermaflow import units
-from thermaflow.physics.symmetry import UNIT_STRAINS, Symmetry, find_symmetry
+from thermaflow.physics.symmetry import UNIT_STRAINS, Symmetry, find_symmetry, strain_rotations
 from thermaflow.records import Evaluation
 
 Relax = Callable[[Sequence[Atoms]], list[Evaluation]]
@@ -42,7 +42,7 @@ def relax_both_ways(
 
 def independent_strains(symmetry: Symmetry) -> list[int]:
     """The fewest Voigt strains whose symmetry images span all six."""
-    rotations = symmetry.strain_rotations()
+    rotations = strain_rotations(symmetry.rotations)
     chosen: list[int] = []
     rank = 0
     for index in range(6):
@@ -64,7 +64,7 @@ def elastic_tensor(atoms: Atoms, strain: float, relax_ions: Relax) -> np.ndarray
         np.tensordot(UNIT_STRAINS, plus.stress - minus.stress) / (2 * amount)
         for plus, minus, amount in zip(forward, backward, amounts, strict=True)
     ]
-    rotations = symmetry.strain_rotations()
+    rotations = strain_rotations(symmetry.rotations)
     all_strains = rotations[:, :, chosen].swapaxes(1, 2).reshape(-1, 6)
     all_slopes = (np.array(slopes) @ rotations.swapaxes(1, 2)).reshape(-1, 6)
     tensor = np.linalg.lstsq(all_strains, all_slopes)[0]
@@ -118,6 +118,12 @@ def _invariants(matrix: np.ndarray) -> tuple[float, float, float]:
 def density(atoms: Atoms) -> float:
     """In kg/m³."""
     return float(atoms.get_masses().sum() * units.AMU / (atoms.get_volume() * units.ANGSTROM**3))
+
+
+def turned_tensor(tensor: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+    """The mean of an elastic tensor's images under a stack of Cartesian rotations."""
+    turns, scale = strain_rotations(rotations), np.outer(_TO_VOIGT, _TO_VOIGT)
+    return (turns @ (tensor / scale) @ turns.mT).mean(axis=0) * scale
 
 
 def debye_temperature(atoms: Atoms, moduli: Moduli) -> float:

@@ -105,14 +105,9 @@ class Symmetry:
         rotations = self.exact_rotations[:, None]
         return (rotations.mT @ tensors[self.images] @ rotations).mean(axis=0)
 
-    def strain_rotations(self) -> np.ndarray:
-        """How each operation acts on the components along UNIT_STRAINS: (operations, 6, 6)."""
-        turned = self.rotations[:, None] @ UNIT_STRAINS @ self.rotations[:, None].swapaxes(2, 3)
-        return np.einsum("aij,obij->oab", UNIT_STRAINS, turned)
-
     def strain_basis(self, keep_volume: bool) -> np.ndarray:
         """Orthonormal strains that keep the symmetry: (strains, 3, 3)."""
-        projector = self.strain_rotations().mean(axis=0)
+        projector = strain_rotations(self.rotations).mean(axis=0)
         if keep_volume:
             projector[:3, :3] -= 1 / 3
         return np.einsum("ak,aij->kij", _range_of(projector), UNIT_STRAINS)
@@ -125,6 +120,12 @@ class Symmetry:
             projector[images, :, np.arange(count), :] += rotation / len(self.rotations)
         projector -= self.rotations.mean(axis=0)[None, :, None, :] / count
         return _range_of(projector.reshape(3 * count, -1)).T.reshape(-1, count, 3)
+
+
+def strain_rotations(rotations: np.ndarray) -> np.ndarray:
+    """How each acts on the components along UNIT_STRAINS: (rotations, 6, 6)."""
+    turned = rotations[:, None] @ UNIT_STRAINS @ rotations[:, None].swapaxes(2, 3)
+    return np.einsum("aij,obij->oab", UNIT_STRAINS, turned)
 
 
 def find_symmetry(atoms: Atoms, tolerance: float = EXACT) -> Symmetry:

@@ -9,8 +9,15 @@ from ase import Atoms
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.engines.anchored import FEWEST_CELLS, AnchoredEngine
 from thermaflow.engines.base import Calculations, Engine
-from thermaflow.errors import CalculationError
-from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
+from thermaflow.errors import CalculationError, InputError
+from thermaflow.material import (
+    Material,
+    digest,
+    has_shared_sites,
+    structure_digest,
+    to_atoms,
+    to_plain,
+)
 from thermaflow.physics.anchoring.cells import (
     displaced_cell,
     scaled,
@@ -171,6 +178,8 @@ def anchoring_steps(engine: Engine, material: Material) -> dict[str, Step]:
     """What must run before `engine` can relax the material."""
     if not isinstance(engine, AnchoredEngine):
         return {}
+    if not engine.family and has_shared_sites(material.found):
+        raise InputError(f"{material.name} is an alloy, whose anchoring needs `scope: family`")
     subject = Material("family", engine.family[0]) if engine.family else material  # type: ignore[arg-type]
     return {"anchoring": Step(TuningMaker(engine=engine.dft, anchored=engine).resolved(), subject)}
 

@@ -16,12 +16,13 @@ from monty.json import jsanitize
 from thermaflow.documents import Document, Record, Values
 from thermaflow.engines.base import Calculations
 from thermaflow.errors import CalculationError
-from thermaflow.material import Material, to_plain, to_sites
+from thermaflow.material import Material, PlainStructure, to_plain, to_sites
+from thermaflow.properties.alloys import Cells, blend
 from thermaflow.properties.fan_out import Answers, ScheduledCalculations, Suspended
 from thermaflow.properties.outcomes import failure, job_config
 from thermaflow.properties.plan import Plan
 from thermaflow.properties.progress import Progress
-from thermaflow.properties.steps import Node, Order, StepMaker, changed_flow
+from thermaflow.properties.steps import Node, Order, Step, StepMaker, changed_flow
 from thermaflow.records import Evaluate
 from thermaflow.storage.cache import JobCache
 from thermaflow.storage.rows import Filing, Request, make_slot, new_request, pending_entry
@@ -35,7 +36,7 @@ class Result:
     values: Values | dict[str, Any]  # the fields of the document's values
     details: dict[str, Any] = field(default_factory=dict)  # small; not shown in the row
     arrays: dict[str, Any] | None = None  # large; kept in the blob store
-    structure: Atoms | None = None  # by default that of the upstream steps
+    structure: Atoms | PlainStructure | None = None  # by default that of the upstream steps
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Context:
         if self.prev_dir is not None and self.maker.takes_prev_dir:
             engine = engine.continuing(self.prev_dir)
         return ScheduledCalculations(engine, self.answers) if engine.fidelity == "dft" else engine
+
+    @property
+    def cells(self) -> Cells:
+        """An alloy's parents and supercells."""
+        return Cells.of(self.material, self.maker)
 
     def arrays(self, name: str) -> dict[str, Any]:
         """The large arrays of an upstream step."""
@@ -99,6 +105,18 @@ class PropertyMaker(StepMaker):
     def compute(self, context: Context) -> Result:
         """Return the result, or raise CalculationError."""
         raise NotImplementedError
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        return self.alloy_lattice(material) | Cells.of(material, self).steps(self)
+
+    def alloy_lattice(self, material: Material) -> dict[str, Step]:
+        """The alloy's own relaxation, if this Maker has one."""
+        return {}
+
+    def compute_alloy(self, context: Context) -> Result:
+        """By default, the weighted sum of the values of its parents and supercells."""
+        weights = context.cells.atom_weights
+        return Result(blend(weights, {k: context.inputs[k].values.model_dump() for k in weights}))
 
     def make(
         self, structure: Any, prev_dir: str | Path | None = None, name: str | None = None
@@ -162,7 +180,12 @@ class PropertyMaker(StepMaker):
         if record.get("arrays"):
             output["arrays"] = cache.passed_on(node.key, arrays)
         if not output.get("structure"):
-            source = next((each for each in documents.values() if each.structure), None)
+            own = (
+                documents.get(k)
+                for k, each in node.inputs.items()
+                if each.material is node.material
+            )
+            source = next((each for each in own if each and each.structure), None)
             output["structure"] = source and source.structure
             output["dir_name"] = output.get("dir_name") or (source and source.dir_name)
         return node.maker.document(**output)
@@ -179,13 +202,13 @@ def _computed(node: Node, context: Context, cache: JobCache) -> tuple[Record, An
     started, arrays, maker = time.perf_counter(), None, context.maker
     try:
         context.answers.require_all()
-        result = maker.compute(context)
+        result = (maker.compute_alloy if node.material.is_alloy else maker.compute)(context)
         given = result.values.model_dump() if isinstance(result.values, Values) else result.values
         values = maker.document.values_class().model_validate(jsanitize(given)).model_dump()
         _require_finite(values)
         outcome = {"values": values, "details": jsanitize(result.details)}
-        if result.structure is not None:
-            outcome["structure"] = to_sites(to_plain(result.structure))
+        if (cell := result.structure) is not None:
+            outcome["structure"] = to_sites(to_plain(cell) if isinstance(cell, Atoms) else cell)
         if result.arrays is not None:
             arrays = jsanitize(result.arrays)
     except Exception as error:
@@ -199,7 +222,7 @@ def _computed(node: Node, context: Context, cache: JobCache) -> tuple[Record, An
 
 def _filing(node: Node, record: Record, request: Request, is_new: bool) -> Filing:
     filing: Filing = {"record": is_new}
-    if node.maker.in_row:
+    if node.in_row:
         filing["slot"] = slot = node.slot(request)
         filing["fields"] = [
             name for name in node.maker.quantities() if name not in record["values"]

@@ -2,23 +2,33 @@
 
 import dataclasses
 from dataclasses import dataclass, field
+from statistics import median_low
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from thermaflow.documents import Document, quantity
 from thermaflow.engines.accuracy import kappa_interval
+from thermaflow.errors import InputError
 from thermaflow.material import Material
+from thermaflow.physics.alloys.scattering import disorder_rates
+from thermaflow.physics.alloys.sites import VACANCY
 from thermaflow.physics.phonons.conductivity import SolverSettings
+from thermaflow.physics.phonons.masses import masses_and_variances
+from thermaflow.physics.phonons.samples import Direction, Sample, Sizes, scattering_budget
 from thermaflow.physics.tdep.settings import PRESETS
 from thermaflow.physics.tdep.uncertainty import summarise
 from thermaflow.physics.thermal.conductivity import solve_temperatures
+from thermaflow.properties.alloys import Cells
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.cautions import METAL
+from thermaflow.properties.defects import defect_steps, disordered_sites
 from thermaflow.properties.force_constants import (
     ForceConstantsFit,
     ForceConstantsMaker,
     GivenCharges,
+    charges_for,
 )
 from thermaflow.properties.steps import Step
 from thermaflow.properties.thermal import (
@@ -72,6 +82,17 @@ class Conductivity(ForceConstantsFit, AtTemperatures):
     kappa_warnings: Warnings
     four_phonon: bool
     mesh: list[int]
+    scattering_shares: dict[str, Series] = Field(
+        {}, description="By kind, its share of the resistance that the particles meet"
+    )
+    kappa_without: dict[str, Series] = quantity(KAPPA, "If one kind were absent", default={})
+    grain_sizes: list[float] | None = quantity("µm", "Of the rows of kappa_grain", default=None)
+    wire_diameters: list[float] | None = quantity("µm", "Of the rows of kappa_wire", default=None)
+    film_thicknesses: list[float] | None = quantity("µm", "Of the films' rows", default=None)
+    kappa_grain: list[Series] | None = quantity(KAPPA, "Of a polycrystal", default=None)
+    kappa_wire: list[Series] | None = quantity(KAPPA, "Along a wire", default=None)
+    kappa_film_in_plane: list[Series] | None = quantity(KAPPA, "Along a film", default=None)
+    kappa_film_cross_plane: list[Series] | None = quantity(KAPPA, "Across a film", default=None)
 
 
 class ConductivityDocument(Document[Conductivity]):
@@ -87,7 +108,10 @@ class ConductivityMaker(ThermalPropertyMaker):
     polar: None uses Born charges whenever there are any, but in "paper" only if they are given.
     born_charges: by a material's name or formula.
 
-    The fields from `mesh` on are those of SolverSettings. One that is None is the preset's.
+    disorder: of an alloy. "masses" leaves out that of its bonds, and is Tamura's formula.
+
+    The fields from `mesh` to `four_phonon` are those of SolverSettings, where None is the preset's
+    value. Those from `grain_sizes` on are a Sample's.
     """
 
     name: str = "conductivity"
@@ -103,6 +127,12 @@ class ConductivityMaker(ThermalPropertyMaker):
     seed: int = 0
     convention: Literal["standard", "tdep"] | None = None
     four_phonon: bool | None = None
+    disorder: Literal["full", "masses"] = "full"
+    grain_sizes: Sizes = ()
+    wire_diameters: Sizes = ()
+    film_thicknesses: Sizes = ()
+    wire_axis: Direction | None = None
+    film_normal: Direction = (0.0, 0.0, 1.0)
 
     kind: ClassVar[str] = "conductivity"
     document: ClassVar[type[Document]] = ConductivityDocument
@@ -124,8 +154,12 @@ class ConductivityMaker(ThermalPropertyMaker):
         return (
             dataclasses.asdict(self.solver_settings())
             | super().settings()
-            | {"preset": self.preset}
+            | {"preset": self.preset, "disorder": self.disorder}
+            | dataclasses.asdict(self.sample())
         )
+
+    def sample(self) -> Sample:
+        return Sample(**{each.name: vars(self)[each.name] for each in dataclasses.fields(Sample)})
 
     def base_sampling(self) -> dict[str, Any]:
         asked = {"fourth_order": True} if self.four_phonon else {}
@@ -139,15 +173,37 @@ class ConductivityMaker(ThermalPropertyMaker):
         return dataclasses.replace(own, polar=polar, born_charges=given if polar else None)
 
     def upstream(self, material: Material) -> dict[str, Step]:
-        given = self.born_charges.get(material.name)
-        if given is None and self.born_charges:
-            given = self.born_charges.get(material.composition_fields()["formula"])
-        if given is None:
-            return super().upstream(material)
-        return {"force_constants": Step(self.forces(given), material)}
+        if given := charges_for(material, self.born_charges):
+            return {"force_constants": Step(self.forces(given), material)}
+        if material.is_alloy and self.born_charges and self.polar is not False:
+            forces = dataclasses.replace(self.forces(), parent_charges=self.born_charges)
+            return {"force_constants": Step(forces, material)}
+        return super().upstream(material)
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        cells, steps = Cells.of(material, self), self.upstream(material)
+        if self.disorder == "full":
+            return steps | defect_steps(cells, self._resolved_forces)
+        if any(VACANCY in each.shares for each in cells.alloy.sublattices):
+            raise InputError(f"{material.name} has vacancies, which need `disorder: full`")
+        return steps
+
+    def compute_alloy(self, context: Context) -> Result:
+        heated, warnings = Heated(context, self.temperatures), list[str]()
+        if self.disorder == "full":
+            weights = heated.details["parents"]
+            sites, warnings = disordered_sites(context.cells, context, weights, self.isotopes)
+            middle = heated.crystal.constants(median_low(heated.usable))
+            masses, _ = masses_and_variances(middle.cell, self.isotopes)
+            rates = disorder_rates(middle, masses, sites, self.seed)
+            stations = [dataclasses.replace(e, disorder=rates) for e in heated.crystal.stations]
+            heated.crystal = dataclasses.replace(heated.crystal, stations=stations)
+        return self._solve(context, heated, warnings)
 
     def compute(self, context: Context) -> Result:
-        heated = Heated(context, self.temperatures)
+        return self._solve(context, Heated(context, self.temperatures), [])
+
+    def _solve(self, context: Context, heated: Heated, warnings: list[str]) -> Result:
         settings = dataclasses.replace(self.solver_settings(), temperatures=tuple(heated.usable))
         solved = solve_temperatures(heated.crystal, settings, MESH_DENSITIES.get(self.preset, 1))
         errors = np.array([state["error"] for state in heated.states])
@@ -163,10 +219,16 @@ class ConductivityMaker(ThermalPropertyMaker):
             if k.startswith("kappa") and isinstance(v, list)
         }
         values |= series | {
+            name: {kind: heated.spread(each) for kind, each in by_kind.items()}
+            for name, by_kind in scattering_budget(solved).items()
+        }
+        for name, listed in self.sample().conductivities(solved).items():
+            values[name] = list(map(heated.spread, listed)) if name.startswith("kappa") else listed
+        values |= {
             "temperatures": heated.temperatures,
             "kappa_error_parts": parts,
             "kappa_reasons": heated.reasons,
-            "kappa_warnings": heated.warnings() + [METAL] * heated.is_metal,
+            "kappa_warnings": heated.warnings() + warnings + [METAL] * heated.is_metal,
             "four_phonon": "four_phonon" in solved.rates,
         }
         return Result(values, arrays=solved.report())

@@ -5,18 +5,23 @@ from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
+from ase import Atoms
 from pydantic import Field
 
-from thermaflow.documents import Document, Values, quantity
-from thermaflow.errors import UnstableError
+from thermaflow.documents import Document, Values, plain_of, quantity
+from thermaflow.errors import CalculationError, UnstableError
+from thermaflow.material import Material, mean_atoms
 from thermaflow.physics.elasticity import (
     Moduli,
     debye_temperature,
     elastic_tensor,
     slack_conductivity,
+    turned_tensor,
 )
+from thermaflow.properties.alloys import Cells
 from thermaflow.properties.base import Context, Result
-from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.properties.relaxation import RelaxedPropertyMaker, aligned, relaxed_atoms
+from thermaflow.properties.steps import Step
 
 
 class Elasticity(Values):
@@ -60,7 +65,22 @@ class ElasticityMaker(RelaxedPropertyMaker):
         atoms = relaxed_atoms(context)
         calculations = context.calculations.pinned_to(atoms)
         relax = partial(calculations.relax, freedom="ions", convergence=self.convergence)
-        tensor = elastic_tensor(atoms, self.strain, relax)
+        return self._result(atoms, elastic_tensor(atoms, self.strain, relax))
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        """An unstable parent's tensor still says how the alloy softens towards it."""
+        return self.alloy_lattice(material) | Cells.of(material, self).steps(self, optional=True)
+
+    def compute_alloy(self, context: Context) -> Result:
+        tensor = np.zeros((6, 6))
+        for name, weight in context.cells.weights.items():
+            if (own := context.inputs[name].details.get("elastic_tensor")) is None:
+                raise CalculationError(f"{name}: {context.inputs[name].reason}")
+            tensor += weight * turned_tensor(np.array(own), aligned(context, name).rotation[None])
+        atoms = mean_atoms(plain_of(context.inputs["relaxation"].structure))
+        return self._result(atoms, turned_tensor(tensor, context.cells.alloy.symmetry.rotations))
+
+    def _result(self, atoms: Atoms, tensor: np.ndarray) -> Result:
         details = {"elastic_tensor": tensor}
         if (softest := np.linalg.eigvalsh(tensor)[0]) <= 0:
             raise UnstableError(

@@ -1,6 +1,7 @@
 """Temperature-dependent force constants (TDEP): the costly half of a conductivity."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
@@ -10,15 +11,19 @@ from ase import Atoms
 
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import InputError
+from thermaflow.material import Material
 from thermaflow.physics.cell import as_cell
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
 from thermaflow.physics.phonons.conductivity import require_few_atoms
 from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.settings import SamplingSettings
+from thermaflow.properties.alloys import Cells
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.properties.steps import Step
 from thermaflow.properties.stored_constants import pack
+from thermaflow.properties.virtual_crystal import averaged_constants
 from thermaflow.settings import check_keys, coerced
 
 # A number, a diagonal or a matrix, in the axes of the relaxed primitive cell.
@@ -51,6 +56,13 @@ class GivenCharges:
         return BornCharges(symmetric, _matrix(self.dielectric))
 
 
+def charges_for(material: Material, given: Mapping[str, GivenCharges]) -> GivenCharges | None:
+    """By its name or formula."""
+    if not given:
+        return None
+    return given.get(material.name) or given.get(material.composition_fields()["formula"])
+
+
 def _matrix(tensor: Tensor) -> np.ndarray:
     array = np.array(tensor, dtype=float)
     return array if array.ndim == 2 else array * np.eye(3)
@@ -79,6 +91,8 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
     sampling: dict[str, Any] = field(default_factory=dict)  # SamplingSettings
     polar: bool = True  # use Born charges, if they are given or the engine has them
     born_charges: GivenCharges | None = None
+    # For an alloy that has none of its own: its parents', by their formulas.
+    parent_charges: dict[str, GivenCharges] = field(default_factory=dict)
 
     kind: ClassVar[str] = "force_constants"
     document: ClassVar[type[Document]] = ForceConstantsDocument
@@ -90,7 +104,20 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
         check_keys(self.sampling, _SAMPLING_SETTINGS, "sampling setting")
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"sampling": dataclasses.asdict(self.sampling_settings())}
+        settings = super().settings() | {"sampling": dataclasses.asdict(self.sampling_settings())}
+        del settings["parent_charges"]  # they are in the parents' keys
+        return settings
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        steps = Cells.of(material, self).parent_steps(self, optional=True)
+        for name, (_, parent, _) in steps.items() if self.parent_charges else ():
+            given = charges_for(parent, self.parent_charges)
+            own = dataclasses.replace(self, born_charges=given, parent_charges={})
+            steps[name] = Step(own, parent, optional=True)
+        return self.alloy_lattice(material) | steps
+
+    def compute_alloy(self, context: Context) -> Result:
+        return averaged_constants(context)
 
     def sampling_settings(self) -> SamplingSettings:
         is_dft = self.engine is not None and self.engine.fidelity == "dft"

@@ -77,3 +77,7 @@ class PhononsMaker(ThermalPropertyMaker):
             },
         }
         return Result(values, arrays=curves)
+
+    def compute_alloy(self, context: Context) -> Result:
+        """The curves are the virtual crystal's. Its mean masses would understate the entropy."""
+        return Result(self.parents_mean(context), arrays=self.compute(context).arrays)

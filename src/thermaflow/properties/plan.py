@@ -34,6 +34,7 @@ class Plan:
         self.parcels: list[Parcel] = []
         self.steps: dict[str, tuple[str, Material]] = {}  # what each job is for, by uuid
         self.shared_jobs: set[str] = set()  # those that belong to no one material
+        self._awaited: dict[str, list[str]] = {}  # the jobs that each one waits for
         self._records: dict[str, Record | None] = {each["key"]: each for each in known}
         self._planned: dict[tuple[str, str | None], Output] = {}
         self._stored: dict[str, Entry] = {}
@@ -106,7 +107,7 @@ class Plan:
 
     def take_jobs(self) -> list[Job]:
         """Hand over a batch. Later ones run beside it, so they wait only for its shared jobs."""
-        jobs, self.jobs = self.jobs, []
+        jobs, self.jobs, self._awaited = self.jobs, [], {}
         planned = self._planned.items()
         self._planned = {k: v for k, v in planned if getattr(v, "uuid", None) in self.shared_jobs}
         return jobs
@@ -134,9 +135,11 @@ class Plan:
         is_input: bool = False,
     ) -> Output:
         """Every job belongs to the `root` Maker, so an update of that reaches its upstream jobs."""
-        in_row = node.maker.in_row
+        in_row = node.in_row
         place = node.key, node.material.row_id(node.maker.engine_id) if in_row else None
         if place in self._planned:
+            if not node.is_own and isinstance(self._planned[place], OutputReference):
+                self._share(self._planned[place].uuid)  # type: ignore[union-attr]
             return self._planned[place]
         output: Any = self.recall(node.key)
         # Large arrays stay out of arguments. If no cache can be counted on, their job runs again.
@@ -154,7 +157,9 @@ class Plan:
                 vars(job)["name"] = f"{node.material.name} {node.maker.name}"  # not the Maker's too
                 self.jobs.append(job)
                 self.steps[job.uuid] = node.maker.kind, node.material
-                self.shared_jobs.update([job.uuid] * (node.material is not material))
+                self._awaited[job.uuid] = [each.uuid for each in awaited.values()]
+                if not node.is_own:
+                    self._share(job.uuid)
                 output = job.output
         if in_row and isinstance(output, dict):
             self.enter(make_entry(node.slot(request), output, node.maker.quantities()))
@@ -163,7 +168,14 @@ class Plan:
             self.outputs.append(output)
         if is_input or not passes_arrays:
             self._planned[place] = output
+            self._planned.setdefault((node.key, None), output)  # an alloy may need it as a parent
         return output
+
+    def _share(self, uuid: str) -> None:
+        if uuid not in self.shared_jobs:
+            self.shared_jobs.add(uuid)
+            for each in self._awaited.get(uuid, ()):
+                self._share(each)
 
 
 def _answers(entry: Entry, key: str) -> bool:

@@ -10,14 +10,24 @@ from thermaflow.documents import Crystal, Document, Quantity, Values, plain_of, 
 from thermaflow.engines.anchored import AnchoredEngine
 from thermaflow.errors import CalculationError
 from thermaflow.formats.structure_checks import SHORTEST_DISTANCE
-from thermaflow.material import Material, to_atoms
+from thermaflow.material import Material, to_atoms, to_plain
+from thermaflow.physics.alloys.frames import Alignment
+from thermaflow.physics.alloys.quasirandom import quasirandom
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.physics.vacuum import require_bulk
+from thermaflow.properties.alloy_lattice import (
+    alloy_values,
+    dopant_parents,
+    mean_cells,
+    mean_geometry,
+)
+from thermaflow.properties.alloys import Cells
 from thermaflow.properties.anchoring import Anchoring, anchoring_fields, anchoring_steps
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.steps import Step
+from thermaflow.records import Evaluation
 
 # Relaxation can end in a higher symmetry than it began with. This close, the crystal has it.
 GAINED_SYMMETRY_TOLERANCE = 1e-3  # Å
@@ -33,6 +43,13 @@ class Relaxation(Values):
     density: float = quantity("g/cm³", "Of the relaxed cell")
     pressure: float = quantity("GPa", "Under which it was relaxed")
     enthalpy_per_atom: float = quantity("eV", "The energy plus PV")
+    mixing_energy: float = quantity(
+        "eV/atom", "Above an alloy's parents; 0 if it is ordered", "E_mix (eV)", default=0.0
+    )
+    separation_temperature: float = quantity(
+        "K", "Below it an alloy is likely to separate", "T_sep (K)", default=0.0
+    )
+    alloy_warnings: list[str] = Field([], description="When the random alloy is a poor model")
     structure: Crystal | None = Field(None, exclude=True, description="The document's own")
 
 
@@ -60,9 +77,26 @@ class RelaxationMaker(PropertyMaker):
         return super().quantities() | (Anchoring.quantities() if anchored else {})
 
     def upstream(self, material: Material) -> dict[str, Step]:
-        return anchoring_steps(self.engine, material)
+        steps = anchoring_steps(self.engine, material)
+        if material.found.get("quasirandom"):  # which starts from its parents' mean
+            steps |= Cells.of(material, self).parent_steps(self)
+        return steps
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        cells = Cells.of(material, self)
+        ends = {cells.name(each): Step(self, cells.parent(each)) for each in dopant_parents(cells)}
+        return anchoring_steps(self.engine, material) | cells.steps(self) | ends
+
+    def compute_alloy(self, context: Context) -> Result:
+        cells, structures = context.cells, mean_cells(context.cells, context.inputs)
+        mean = mean_geometry(cells, cells.weights, structures)
+        structure = cells.alloy.mean_structure(mean.lattice, mean.positions)
+        values = alloy_values(cells, context.inputs, structure) | anchoring_fields(context)
+        return Result(values, {"cells": structures, "weights": cells.weights}, structure=structure)
 
     def compute(self, context: Context) -> Result:
+        if context.material.found.get("quasirandom"):
+            return self._supercell(context)
         tolerance = self.convergence.symmetry_tolerance
         start = standard_primitive(to_atoms(context.material.found), tolerance)
         require_bulk(start)
@@ -75,10 +109,23 @@ class RelaxationMaker(PropertyMaker):
                 f"only up to {reach:.3g} Å. Use a DFT engine"
             )
         tidy = standard_primitive(found.atoms, min(tolerance, GAINED_SYMMETRY_TOLERANCE))
-        symmetry = find_symmetry(tidy)
-        if (symmetry.number, len(tidy)) != (find_symmetry(start).number, len(start)):
+        if (find_symmetry(tidy).number, len(tidy)) != (find_symmetry(start).number, len(start)):
             [found] = context.calculations.relax([tidy], "cell", self.convergence)
             tidy = found.atoms
+        return self._result(context, tidy, found)
+
+    def _supercell(self, context: Context) -> Result:
+        cells = context.cells
+        weights = {name: cells.alloy.parents[parent] for name, parent in cells.parents.items()}
+        structures = {name: plain_of(context.inputs[name].structure) for name in weights}
+        start = quasirandom(cells.alloy, mean_geometry(cells, weights, structures))
+        [found] = context.calculations.relax([start.atoms], "cell", self.convergence)
+        result = self._result(context, found.atoms, found)
+        result.details["mean_cell"] = to_plain(start.mean_cell(found.atoms))
+        return result
+
+    def _result(self, context: Context, tidy: Atoms, found: Evaluation) -> Result:
+        symmetry = find_symmetry(tidy)
         values = Relaxation(
             space_group=symmetry.symbol,
             space_group_number=symmetry.number,
@@ -104,6 +151,14 @@ class RelaxedPropertyMaker(PropertyMaker):
     def upstream(self, material: Material) -> dict[str, Step]:
         relaxation = Step(self.relaxation_maker, material)
         return {"relaxation": relaxation} | anchoring_steps(self.engine, material)
+
+    def alloy_lattice(self, material: Material) -> dict[str, Step]:
+        return {"relaxation": Step(self.relaxation_maker, material)}
+
+
+def aligned(context: Context, name: str) -> Alignment:
+    """Of one of an alloy's parents or supercells."""
+    return context.cells.alignment(name, context.inputs["relaxation"].details["cells"][name])
 
 
 def relaxed_atoms(context: Context) -> Atoms:

@@ -27,6 +27,7 @@ _JSON = TypeAdapter(dict[str, Any])
 class Step(NamedTuple):
     maker: "StepMaker"
     material: Material
+    optional: bool = False  # the later step runs even if this one has no values
 
 
 @dataclass(kw_only=True)
@@ -71,6 +72,10 @@ class StepMaker(Maker):
     def upstream(self, material: Material) -> dict[str, Step]:
         """The steps whose documents `compute` needs."""
         return {}
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        """The same for an alloy."""
+        raise InputError(f"{self.name} needs an ordered crystal, and {material.name} is an alloy")
 
     def beside(self, makers: Mapping[str, Any]) -> Self:
         """The Maker as it runs beside a campaign's others, by kind, whose work it may share."""
@@ -178,12 +183,18 @@ class StepMaker(Maker):
 class Node:
     """A step with all that it descends from. Equal keys mean equal results, on any machine."""
 
-    def __init__(self, maker: StepMaker, material: Material) -> None:
-        self.maker, self.material = maker, material
+    def __init__(self, maker: StepMaker, material: Material, is_own: bool = True) -> None:
+        """A step is not its request's own if it is for another material, such as a parent."""
+        self.maker, self.material, self.is_own = maker, material, is_own
+        self.in_row = maker.in_row and is_own
+        steps = (maker.alloy_upstream if material.is_alloy else maker.upstream)(material)
         self.inputs = {
-            name: Node(step.maker.resolved(maker), step.material)
-            for name, step in maker.upstream(material).items()
+            name: Node(
+                step.maker.resolved(maker), step.material, is_own and step.material is material
+            )
+            for name, step in steps.items()
         }
+        self._optional = {name for name, step in steps.items() if step.optional}
         self.input_keys = {name: each.key for name, each in self.inputs.items()}
         structure = material.structure and material.structure_key
         self.key: str = digest(maker.method_key, structure, self.input_keys)
@@ -218,13 +229,12 @@ class Node:
 
     def blocked(self, inputs: Mapping[str, Any]) -> Record | None:
         """Its record, if an input has no values. None stands for a job that left no output."""
-        for name, given in inputs.items():
+        for name, given in ((name, inputs[name]) for name in self.inputs if name in inputs):
             if given is None:
                 return self.record("failed", f"its {name} job did not finish", blocked_by=name)
-            if given["status"] != "ok":
-                reason = (
-                    given["reason"] if given.get("blocked_by") else f"{name}: {given['reason']}"
-                )
+            if given["status"] != "ok" and name not in self._optional:
+                is_named = given.get("blocked_by") and self.inputs[name].material is self.material
+                reason = given["reason"] if is_named else f"{name}: {given['reason']}"
                 at = given["completed_at"]
                 return self.record(given["status"], reason, blocked_by=name, completed_at=at)
         return None

@@ -1,6 +1,7 @@
 """Force constants, and the forces behind them, as a blob."""
 
 import dataclasses
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,16 @@ from thermaflow.storage.arrays import from_text, to_text
 from thermaflow.storage.results import ResultStore
 
 
-def pack(crystal: ThermalCrystal, force_sets: list[ForceSet]) -> dict[str, Any]:
-    """The coolest station, with the others under `warmer`. They share its fourth order."""
+def pack(crystal: ThermalCrystal, force_sets: list[ForceSet] | None) -> dict[str, Any]:
+    """The coolest station, with the others under `warmer`. They share its fourth order.
+
+    An alloy's virtual crystal has no forces.
+    """
     first, *others = crystal.stations
     stations = [first, *(dataclasses.replace(each, quartets=None) for each in others)]
-    coolest, *warmer = map(_pack_station, stations, force_sets)
+    coolest, *warmer = map(
+        _pack_station, stations, crystal.temperatures, force_sets or repeat(None)
+    )
     shared: dict[str, Any] = {"spectrum": crystal.spectrum}
     if (expansion := crystal.expansion) is not None:
         shared |= (
@@ -47,37 +53,45 @@ def unpack_crystal(blob: dict[str, Any]) -> ThermalCrystal:
 
 def stored_force_constants(
     store: ResultStore, row: dict[str, Any], temperature: float | None = None
-) -> Loaded:
-    """Those behind a row's conductivity, of the coolest station or the nearest to `temperature`."""
+) -> tuple[Loaded, float]:
+    """Those behind a row's conductivity and their temperature: the coolest, or the nearest."""
     entry = row["properties"]["conductivity"]
     record = store.get("records", entry["key"]) if entry["key"] else None
     blob = record and store.get_blob(record["inputs"]["force_constants"])
     if blob is None:
         raise InputError(f"{row['name']} has no force constants: {entry['reason'] or 'pending'}")
     sampled = [each["temperature"] for each in (blob, *blob.get("warmer", ()))]
-    return unpack(blob)[int(np.abs(np.subtract(sampled, temperature or 0)).argmin())]
+    nearest = int(np.abs(np.subtract(sampled, temperature or 0)).argmin())
+    return unpack(blob)[nearest], sampled[nearest]
 
 
-def _pack_station(constants: ForceConstants, force_set: ForceSet) -> dict[str, Any]:
+def _pack_station(
+    constants: ForceConstants, temperature: float, forces: ForceSet | None
+) -> dict[str, Any]:
     parts = {"cell": constants.cell, **constants.orders, "born": constants.born}
-    arrays = _named(parts | {"supercell": force_set.supercell})
-    arrays |= {"displacements": force_set.displacements, "forces": force_set.forces}
-    return {"npz": to_text(arrays), "temperature": force_set.temperature}
+    arrays = _named(parts | {"supercell": forces and forces.supercell})
+    if forces is not None:
+        arrays |= {"displacements": forces.displacements, "forces": forces.forces}
+    return {"npz": to_text(arrays), "temperature": temperature}
 
 
 def _unpack_station(blob: dict[str, Any]) -> Loaded:
     arrays = from_text(blob["npz"])
-    cell, supercell = (Cell(**_part(arrays, name)) for name in ("cell", "supercell"))
+    cell = Cell(**_part(arrays, "cell"))
     pairs, triplets, quartets = (
         Tensors(**fields) if (fields := _part(arrays, name)) else None
         for name in ("pairs", "triplets", "quartets")
     )
     assert pairs is not None and triplets is not None
     born = BornCharges(**fields) if (fields := _part(arrays, "born")) else None
-    forces = ForceSet(
-        cell, supercell, arrays["displacements"], arrays["forces"], blob["temperature"]
+    constants = ForceConstants(cell, pairs, triplets, born, quartets)
+    if "forces" not in arrays:
+        return Loaded(constants)
+    supercell, samples = (
+        Cell(**_part(arrays, "supercell")),
+        (arrays["displacements"], arrays["forces"]),
     )
-    return Loaded(ForceConstants(cell, pairs, triplets, born, quartets), supercell, forces)
+    return Loaded(constants, supercell, ForceSet(cell, supercell, *samples, blob["temperature"]))
 
 
 def _named(parts: dict[str, Any]) -> dict[str, Any]:

@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
 from pydantic import Field
 
 from thermaflow.documents import Values, quantity
-from thermaflow.material import Material
+from thermaflow.material import Material, host_atoms
 from thermaflow.physics.phonons.solver.settings import Temperatures
 from thermaflow.physics.thermal.crystal import ThermalCrystal
 from thermaflow.properties import cautions
+from thermaflow.properties.alloys import Cells, blend
 from thermaflow.properties.base import Context, PropertyMaker
 from thermaflow.properties.force_constants import ForceConstantsMaker
+from thermaflow.properties.relaxation import aligned
 from thermaflow.properties.steps import Step
 from thermaflow.properties.stored_constants import unpack_crystal
 
@@ -75,6 +78,28 @@ class ThermalPropertyMaker(PropertyMaker):
     def upstream(self, material: Material) -> dict[str, Step]:
         return {"force_constants": Step(self._resolved_forces, material)}
 
+    def alloy_lattice(self, material: Material) -> dict[str, Step]:
+        return {"relaxation": Step(self._resolved_forces.relaxation_maker, material)}
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        """A supercell has no symmetry, and would cost a hundred times what its parents do."""
+        parents = Cells.of(material, self).parent_steps(self, optional=True)
+        return self.alloy_lattice(material) | self.upstream(material) | parents
+
+    def parents_mean(self, context: Context) -> dict[str, Any]:
+        """Their values in the alloy's axes, averaged, with the reasons and warnings of them all."""
+        weights, warnings = context.cells.stable_parents(context.inputs)
+        values = {name: context.inputs[name].values.model_dump() for name in weights}
+        reasons, cautions = [None] * len(self.temperatures), f"{self.kind}_warnings"
+        for name, own in values.items():
+            for key in (key for key in own if key.endswith("_tensor")):
+                turned = aligned(context, name).turned
+                own[key] = [each and turned(np.array([each]))[0].tolist() for each in own[key]]
+            both = zip(reasons, own[f"{self.kind}_reasons"], strict=True)
+            reasons = [earlier or (reason and f"{name}: {reason}") for earlier, reason in both]
+            warnings += [f"Of its {name}: {each}" for each in own[cautions]]
+        return blend(weights, values) | {f"{self.kind}_reasons": reasons, cautions: warnings}
+
     @cached_property
     def _resolved_forces(self) -> ForceConstantsMaker:
         return self.forces().resolved(self)
@@ -86,7 +111,7 @@ class Heated:
     def __init__(self, context: Context, temperatures: Sequence[float]) -> None:
         self.details = context.inputs["force_constants"].details
         self.crystal: ThermalCrystal = unpack_crystal(context.arrays("force_constants"))
-        self.is_metal = cautions.is_probably_metal(context.material.found["species"])
+        self.is_metal = cautions.is_probably_metal(host_atoms(context.material.found).symbols)
         own = {state["temperature"]: state for state in self.details["states"]}
         self.temperatures = list(temperatures)
         self._states: list[dict[str, Any]] = [
@@ -124,4 +149,5 @@ class Heated:
             for s in self._states
             if s["reason"]
         ]
+        failed += self.details.get("warnings", [])
         return failed + cautions.at_temperatures(self.states, self.details["is_stable_at_rest"])

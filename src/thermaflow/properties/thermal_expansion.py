@@ -8,6 +8,7 @@ import numpy as np
 from thermaflow.documents import Document, quantity
 from thermaflow.errors import InputError
 from thermaflow.properties.base import Context, Result
+from thermaflow.properties.relaxation import aligned
 from thermaflow.properties.thermal import (
     AtTemperatures,
     Heated,
@@ -60,3 +61,17 @@ class ThermalExpansionMaker(ThermalPropertyMaker):
             thermal_expansion_warnings=heated.warnings(),
         )
         return Result(values)
+
+    def compute_alloy(self, context: Context) -> Result:
+        values, (weights, _) = (
+            self.parents_mean(context),
+            context.cells.stable_parents(context.inputs),
+        )
+        cells = {name: aligned(context, name).relaxed for name in weights}
+        at_rest = sum(
+            weights[name] * each.volume / len(each.numbers) for name, each in cells.items()
+        )
+        scale = context.inputs["relaxation"].values.volume_per_atom / at_rest
+        return Result(
+            values | {"thermal_volume": [v and v * scale for v in values["thermal_volume"]]}
+        )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from thermaflow.formats.structure_checks import checked
 from thermaflow.formats.structure_formats import from_object, with_computed_moments
 from thermaflow.formats.structures import is_structure_file, read_materials
 from thermaflow.material import Material
-from thermaflow.structures.prototypes import build_prototype, is_prototype
+from thermaflow.settings import from_mapping
+from thermaflow.structures.alloys import Series
+from thermaflow.structures.prototypes import is_prototype, prototype_materials
 from thermaflow.structures.reader import StructureReader
 
 ElementCheck = Callable[[Iterable[str]], None]  # raises InputError for one that is not supported
@@ -28,11 +31,9 @@ def as_material(given: Any, name: str | None = None) -> Material:
     prototype."""
     if isinstance(given, Material):
         return given
-    if isinstance(given, str) and is_prototype(given):
-        formula, atoms = build_prototype(given)
-        return Material(name or formula, checked(atoms), source=given)
     if isinstance(given, str | Path):
-        found = read_materials(Path(given))
+        named = isinstance(given, str) and is_prototype(given)
+        found = prototype_materials(str(given)) if named else read_materials(Path(given))
         if len(found) > 1:
             raise InputError(f"{given} holds {len(found)} structures, and one is needed here")
         return Material(name or found[0].name, found[0].structure, source=found[0].source)
@@ -88,6 +89,12 @@ def _check_count(count: int) -> None:
 def _expanded(items: Iterable[Any], folder: Path) -> Iterator[Any]:
     """Folders become their files. A file or folder wins over a formula of the same name."""
     for item in items:
+        if isinstance(item, dict) and "structure" in item:
+            series = from_mapping(Series, item, "a series of alloys")
+            yield from (
+                replace(series, structure=each) for each in _expanded([series.structure], folder)
+            )
+            continue
         if isinstance(item, dict) and len(item) == 1:  # YAML reads `rocksalt: NaCl` so
             item = "{}:{}".format(*next(iter(item.items())))
         if isinstance(item, int | float) or item is None or item == "":
@@ -108,12 +115,31 @@ def _expanded(items: Iterable[Any], folder: Path) -> Iterator[Any]:
 
 
 def _read(item: Any, reader: StructureReader) -> list[Material]:
+    if isinstance(item, Series):
+        if item.mix:
+            return [
+                each for host in _read(item.structure, reader) for each in item.of_crystal(host)
+            ]
+        if not (isinstance(item.structure, str) and is_prototype(item.structure)):
+            raise InputError(
+                f"{item.structure}: say what shares its sites, as `mix: {{Te: [Te, Se]}}`"
+            )
+        return prototype_materials(item.structure, item)
     if isinstance(item, Path):
+        if (
+            not item.exists()
+            and re.fullmatch(r"([A-Z][a-z]?|[\d(),]|\.(?=\d))+", item.name)
+            and re.search("[.,]", item.name)
+        ):
+            raise InputError(
+                f"{item.name}: an alloy needs its structure. Give a prototype, as in "
+                "diamond:Si0.8Ge0.2, or a file with shared sites"
+            )
         if not item.exists():
             raise InputError(f"{item}: no such file or folder, and not a formula or a prototype")
         return reader.read(item)
-    if isinstance(item, str) and not is_prototype(item):
-        return [Material(item, None)]
+    if isinstance(item, str):
+        return prototype_materials(item) if is_prototype(item) else [Material(item, None)]
     return [as_material(item)]
 
 

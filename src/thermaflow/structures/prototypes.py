@@ -1,15 +1,20 @@
 """Textbook structures by name, such as `rocksalt:NaCl` and `half-heusler:ZrNiSn`."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_numbers, covalent_radii
 
 from thermaflow.errors import InputError
-from thermaflow.physics.geometry import find_bonds
+from thermaflow.formats.structure_checks import checked
+from thermaflow.material import Material, PlainStructure, commonest, to_atoms
+from thermaflow.physics.alloys.sites import VACANCY
+from thermaflow.physics.geometry import contact_length, nearest_neighbor_distance
 from thermaflow.settings import check_keys
+from thermaflow.structures.alloys import Series, alloy_species, name_of, read_sublattices
 
 _FCC = [[0, 0.5, 0.5], [0.5, 0, 0.5], [0.5, 0.5, 0]]
 _BCC = [[-0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0.5, 0.5, -0.5]]
@@ -50,35 +55,57 @@ PROTOTYPES = {
 
 
 def is_prototype(text: str) -> bool:
-    return re.fullmatch(r"\s*[A-Za-z][A-Za-z_ -]+:\s*\w*\s*", text) is not None
+    """A suffix such as .cif marks a file."""
+    return re.fullmatch(r"\s*[A-Za-z][A-Za-z_ -]+:(?:[\w\s(),□]|\.(?![A-Za-z]))*", text) is not None
 
 
-def build_prototype(text: str) -> tuple[str, Atoms]:
-    """The formula as written, and the crystal at a first guess of its size."""
+def prototype_materials(text: str, series: Series | None = None) -> list[Material]:
+    """The crystal or alloy under its formula as written, or each composition of a series."""
     kind, formula = (part.strip() for part in text.split(":"))
     kind = re.sub("[_ ]", "-", kind.lower())
     check_keys([kind], PROTOTYPES, "prototype")
     prototype = PROTOTYPES[kind]
-    parts = re.findall(r"([A-Z][a-z]?)(\d*)", formula)
-    for symbol, _ in parts:
-        if not atomic_numbers.get(symbol):
-            raise InputError(f"{text}: {symbol} is not an element")
-    # pymatgen would reorder the formula, and the order is what places the atoms.
-    counts = np.array([int(count or 1) for _, count in parts])
     needed = np.array([len(sites) for sites in prototype.sites])
-    if "".join(map("".join, parts)) != formula or not np.array_equal(
-        counts, needed // needed.min()
-    ):
-        raise InputError(f"{text}: {kind} takes a formula like {prototype.example}")
+    counts = (needed // needed.min()).tolist()
+    plain_text = re.sub(r"\s", "", normalize("NFKC", formula)).replace("□", VACANCY)
+    if plain_text.count("(") != plain_text.count(")"):
+        raise InputError(f"{text}: a bracket is not closed. In a YAML list, put a series in quotes")
+    try:
+        # pymatgen would reorder the formula, and the order is what places the atoms.
+        choices = read_sublattices(
+            plain_text, counts, f"{kind} takes a formula like {prototype.example}"
+        )
+        is_series, materials = any(isinstance(each, list) for each in choices), []
+        for shares in (series or Series(text)).compositions(choices):
+            species = alloy_species(
+                [each for each, n in zip(shares, needed, strict=True) for _ in range(n)]
+            )
+            plain = {**_crystal(kind, tuple(map(commonest, species))), "species": species}
+            name = name_of(shares, counts) if is_series else formula
+            materials.append(Material(name, plain, source=f"{kind}:{name}" if is_series else text))  # type: ignore[arg-type]
+    except InputError as error:
+        raise InputError(f"{text}: {error}") from None
+    return materials
 
-    symbols = np.repeat([symbol for symbol, _ in parts], needed).tolist()
+
+def build_prototype(text: str) -> tuple[str, Atoms]:
+    """The formula as written, and the ordered crystal at a first guess of its size."""
+    material, *others = prototype_materials(text)
+    if others:
+        raise InputError(f"{text} is a series, and one crystal is needed here")
+    return material.name, to_atoms(material.found)
+
+
+@lru_cache(maxsize=64)
+def _crystal(kind: str, symbols: tuple[str, ...]) -> PlainStructure:
+    prototype = PROTOTYPES[kind]
     atoms = Atoms(
         symbols, cell=prototype.lattice, scaled_positions=np.vstack(prototype.sites), pbc=True
     )
-    bonds = find_bonds(atoms, 1.01)
-    radii = covalent_radii[atoms.numbers]
-    nearest = bonds.lengths < 1.05 * bonds.lengths.min()
-    touching = (radii[bonds.first] + radii[bonds.second])[nearest].mean()
-    scale = prototype.bond_scale * touching / bonds.lengths.min()
+    scale = (
+        prototype.bond_scale
+        * contact_length(atoms, atoms.numbers)
+        / nearest_neighbor_distance(atoms)
+    )
     atoms.set_cell(atoms.cell.array * scale, scale_atoms=True)
-    return formula, atoms
+    return checked(atoms)

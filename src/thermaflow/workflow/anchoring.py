@@ -11,6 +11,9 @@ from thermaflow.engines.registry import as_engine
 from thermaflow.errors import InputError
 from thermaflow.material import Material, to_atoms
 from thermaflow.physics.anchoring.coverage import covering_order
+from thermaflow.physics.relaxation import Convergence
+from thermaflow.properties.alloy_lattice import dopant_parents
+from thermaflow.properties.alloys import Cells
 from thermaflow.settings import check_keys, from_mapping
 
 KEYS = ("dft", "scope", "cell_atoms", "max_cells", "target")
@@ -26,7 +29,7 @@ def read_anchoring(
         raise InputError(f"anchoring must be true or a mapping of settings, not {given!r}")
     settings = dict(settings)
     check_keys(settings, KEYS, "anchoring setting")
-    scope = settings.pop("scope", "compound")
+    scope = settings.pop("scope", "family" if any(m.is_alloy for m in materials) else "compound")
     check_keys([scope], ("compound", "family"), "anchoring scope")
     by_default = {
         "name": "gpaw-quick",
@@ -49,7 +52,16 @@ def read_anchoring(
     if scope == "compound":
         return anchored
     # Sorted, so that the order in which they were listed changes nothing.
-    structures = [each for _, each in sorted({m.structure_key: m.found for m in materials}.items())]
+    ordered = {each.structure_key: each.found for m in materials for each in _ordered(m)}
+    structures = [each for _, each in sorted(ordered.items())]
     count = min(anchored.max_cells, len(structures))
     order = covering_order([to_atoms(each) for each in structures], count)
     return dataclasses.replace(anchored, family=[dict(structures[index]) for index in order])
+
+
+def _ordered(material: Material) -> list[Material]:
+    """The crystal itself, or an alloy's parents with those of its dopants."""
+    if not material.is_alloy:
+        return [material]
+    cells = Cells(material, Convergence.symmetry_tolerance)
+    return list(map(cells.parent, [*cells.alloy.parents, *dopant_parents(cells)]))

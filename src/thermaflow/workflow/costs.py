@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from ase import Atoms
 
-from thermaflow.material import Material, to_atoms
+from thermaflow.material import Material, host_atoms
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
 from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.properties.conductivity import MESH_DENSITIES
@@ -85,7 +85,7 @@ class Costs:
 
     def _cell(self, material: Material) -> tuple[Atoms, Size]:
         if material.structure_key not in self.cells:
-            cell = standard_primitive(to_atoms(material.found), 0.01)
+            cell = standard_primitive(host_atoms(material.found), 0.01)
             size = Size(len(cell), len(find_symmetry(cell).rotations))
             self.cells[material.structure_key] = cell, size
         return self.cells[material.structure_key]
@@ -161,7 +161,7 @@ class Costs:
     @cached_property
     def _atom_seconds(self) -> float:
         with suppress(Exception):  # no structure is known yet, or the run will report it
-            cell = to_atoms(next(each for each in self.materials if each.structure).found)
+            cell = host_atoms(next(each for each in self.materials if each.structure).found)
             cell = cell.repeat(2) if len(cell) < 16 else cell
             self.engine.evaluate([cell])  # loads the engine
             cell.rattle(0.01, seed=0)

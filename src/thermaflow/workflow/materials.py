@@ -13,7 +13,8 @@ def plan_materials(
 ) -> None:
     engine_id = plan.resolved(makers[0]).engine_id
     plan.look_up(material.row_id(engine_id) for material in materials)
-    for material in materials:
+    # Ordered crystals go first, so that alloys find their parents' jobs.
+    for material in sorted(materials, key=lambda each: each.is_alloy):
         if material.structure is None:
             search.plan(plan, material, wanted_makers(makers, material))
         else:

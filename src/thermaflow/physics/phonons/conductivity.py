@@ -47,7 +47,7 @@ class Conductivity:
     sampling_error: np.ndarray  # 95% half-width about the sum of every triplet
     mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
     mesh: tuple[int, int, int]  # of the primitive cell, unless the settings gave it
-    _solution: Solution = field(repr=False)
+    solution: Solution = field(repr=False)
     _matrix: DynamicalMatrix = field(repr=False)
 
     @property
@@ -69,13 +69,13 @@ class Conductivity:
     @property
     def rates(self) -> dict[str, np.ndarray]:
         """1/τ in 1/ps by the kind of scattering, each (stars of the mesh, bands, temperatures)."""
-        return self._solution.rates
+        return self.solution.rates
 
     @property
     def overdamped(self) -> np.ndarray:
         """The share of the modes whose lifetime is under 1/ω."""
-        modes = self._solution.modes
-        is_short = 2 * np.pi * modes.frequencies[..., None] * self._solution.lifetimes < 1
+        modes = self.solution.modes
+        is_short = 2 * np.pi * modes.frequencies[..., None] * self.solution.lifetimes < 1
         weights = modes.alive * modes.mesh.weights[:, None]
         return np.tensordot(weights, is_short, 2) / weights.sum()
 
@@ -84,7 +84,7 @@ class Conductivity:
         return {
             "temperatures": self.temperatures.tolist(),
             "dispersion": spectra.dispersion(self._matrix),
-            **spectra.mode_curves(self._solution),
+            **spectra.mode_curves(self.solution),
         }
 
 
@@ -136,7 +136,7 @@ def solve_conductivity(
     rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
     # The solver has its own threads; a second pool inside BLAS would only fight them.
     with threadpool_limits(1, user_api="blas"):
-        fine = solve(divisions, settings, like and like._solution)
+        fine = solve(divisions, settings, like and like.solution)
         tensor, single_mode, sampling_error = fine.tensor, fine.single_mode, fine.sampling_error
         mesh_error = np.zeros(len(tensor))
         if extrapolate or estimate_mesh_error:
@@ -158,7 +158,7 @@ def solve_conductivity(
         sampling_error=sampling_error * (1 + coherent / np.maximum(fine.kappa, 1e-300)),
         mesh_error=mesh_error,
         mesh=tuple(divisions.tolist()),
-        _solution=fine,
+        solution=fine,
         _matrix=matrix,
     )
 

@@ -95,6 +95,18 @@ class BornCharges:
 
 
 @dataclass(frozen=True)
+class DisorderRates:
+    """What an alloy's uneven bonds change in its scattering, by frequency.
+
+    The rows are for the three lowest bands, and then for all the others.
+    """
+
+    frequencies: np.ndarray  # (bins,), THz
+    added: np.ndarray  # (4, bins): the rate beyond that of the masses, over ν⁴, in 1/(ps THz⁴)
+    kept: np.ndarray  # (4, bins): the share of the masses' rate that is left, at most 1
+
+
+@dataclass(frozen=True)
 class ForceConstants:
     """The constants of a crystal. With `born` set, `pairs` exclude the dipole-dipole part."""
 
@@ -103,6 +115,7 @@ class ForceConstants:
     triplets: Tensors
     born: BornCharges | None = None
     quartets: Tensors | None = None
+    disorder: DisorderRates | None = None
 
     @property
     def orders(self) -> dict[str, Tensors]:

@@ -1,6 +1,6 @@
 """Masses: ASE's standard atomic weights, and the isotopes of the `periodictable` package."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Annotated, Any
@@ -48,7 +48,8 @@ def unless_natural(numbers: np.ndarray, masses: np.ndarray | None) -> np.ndarray
 
 def with_masses(cell: Cell, masses: np.ndarray, variances: np.ndarray | None = None) -> Cell:
     """The cell with what a file states for each atom. What goes without saying is left out."""
-    cell = replace(cell, masses=unless_natural(cell.numbers, masses), variances=None)
+    masses_given = unless_natural(cell.numbers, masses)
+    cell = replace(cell, masses=masses_given, variances=None, occupancies=None)
     if variances is None or np.allclose(variances, masses_and_variances(cell)[1], atol=1e-12):
         return cell
     if not all(map(_is_fraction, variances)):
@@ -73,9 +74,34 @@ def masses_and_variances(
                 masses[atom] = own[atom]
             if entry is None:
                 variances[atom] = _least_variance(elements[atom], own[atom])
+    for atom, shares, own_masses, own_variances in _shared_sites(cell, given):
+        masses[atom] = shares @ own_masses
+        variances[atom] = shares @ (own_variances * own_masses**2) / masses[atom] ** 2
     if cell.variances is not None:
         variances = np.where([e.symbol in given for e in elements], variances, cell.variances)
     return masses, variances * (isotopes is not False)
+
+
+def alloy_variances(cell: Cell, isotopes: bool | Isotopes = True) -> np.ndarray:
+    """What the elements that share a site add to its isotopes' mass variance, (atoms,)."""
+    variances = np.zeros(len(cell.numbers))
+    for atom, shares, masses, _ in _shared_sites(cell, isotopes):
+        variances[atom] = mean_and_variance(masses, shares)[1]
+    return variances
+
+
+def element_mass(number: int, isotopes: bool | Isotopes = True) -> tuple[float, float]:
+    """The mean mass and the mass variance."""
+    element = periodictable.elements[int(number)]
+    return _mixture(element, None if isinstance(isotopes, bool) else isotopes.get(element.symbol))
+
+
+def _shared_sites(cell: Cell, isotopes: bool | Isotopes) -> Iterator[tuple]:
+    """Each with its elements' shares of its atoms, masses and variances."""
+    for atom, fractions in enumerate(() if cell.occupancies is None else cell.occupancies[:, 1:]):
+        if len(present := np.flatnonzero(fractions)) > 1:
+            masses, variances = np.array([element_mass(z + 1, isotopes) for z in present]).T
+            yield atom, fractions[present] / fractions.sum(), masses, variances
 
 
 def _least_variance(element: Any, mass: float) -> float:

@@ -1,6 +1,7 @@
 """Choosing a supercell, and relating its atoms to the unit cell's."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 from ase import Atoms
@@ -126,12 +127,14 @@ class Supercell:
         return atoms * self.size**3 + digits @ self.size ** np.arange(3)
 
 
-def choose_supercell(unit: Cell, atoms: int) -> Supercell:
+def choose_supercell(
+    unit: Cell, atoms: int, suits: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Supercell:
     """The supercell of about `atoms` atoms, at most, whose periodic images are farthest apart.
 
     No lattice packs spheres better than fcc, so the candidates are fcc lattices in many
     orientations, rounded to the crystal's own lattice. The supercell need not have the crystal's
-    symmetry, since the fit imposes that.
+    symmetry, since the fit imposes that. `suits` says which of a stack of matrices may be chosen.
     """
     require_size(len(unit.numbers), atoms)
     most = max(atoms // len(unit.numbers), 2)
@@ -144,6 +147,8 @@ def choose_supercell(unit: Cell, atoms: int) -> Supercell:
     matrices = np.concatenate([diagonal, rounded])
     sizes = np.rint(np.abs(np.linalg.det(matrices)))
     allowed = (sizes >= 1) & (sizes <= most)
+    if suits is not None:
+        allowed[allowed] = suits(np.rint(matrices[allowed] @ basis @ np.linalg.inv(unit.lattice)))
     matrices, sizes = matrices[allowed], sizes[allowed]
     vectors = integer_box(2)[:62] @ (matrices @ basis)  # one of each ± pair
     shortest = np.linalg.norm(vectors, axis=2).min(axis=1)

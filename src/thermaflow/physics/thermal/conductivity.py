@@ -63,7 +63,7 @@ def solve_temperatures(
         kappa_on_mesh=ratios * fine.kappa_on_mesh,
         sampling_error=ratios * fine.sampling_error,
         mesh_error=np.hypot(ratios * fine.mesh_error, RATIO_DOUBT * np.log(ratios) * scaled.kappa),
-        _solution=fine._solution.scaled(scaled.kappa_particle / fine.kappa_particle),
+        solution=fine.solution.scaled(scaled.kappa_particle / fine.kappa_particle),
     )
 
 

@@ -35,7 +35,7 @@ def to_primitive(constants: ForceConstants) -> ForceConstants:
         for name, tensors in constants.orders.items()
     }
     born = constants.born and replace(constants.born, charges=constants.born.charges[kept])
-    return ForceConstants(cell, born=born, **orders)
+    return replace(constants, cell=cell, born=born, **orders)
 
 
 def operations_of(matrix: DynamicalMatrix) -> Symmetry:
@@ -80,9 +80,8 @@ def _in_lattice(cell: Cell, lattice: np.ndarray) -> tuple[Cell, np.ndarray]:
     offsets = positions[:, None] - positions
     same = np.linalg.norm((offsets - np.rint(offsets)) @ lattice, axis=2) < 0.1
     kept, sites = np.unique(same.argmax(axis=1), return_inverse=True)
-    own = (cell.masses, cell.moments, cell.variances)
-    properties = (None if each is None else each[kept] for each in own)
-    return Cell(lattice, positions[kept] % 1, cell.numbers[kept], *properties), sites
+    own = {name: each[kept] for name, each in cell.site_arrays.items() if each is not None}
+    return Cell(lattice, positions[kept] % 1, cell.numbers[kept], **own), sites
 
 
 def _moved(tensors: Tensors, given: Cell, cell: Cell, sites: np.ndarray) -> Tensors:

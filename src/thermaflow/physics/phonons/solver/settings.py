@@ -23,9 +23,9 @@ def _usable_mesh(mesh: Any) -> Any:
     return mesh[0] if len(mesh) == 1 else mesh
 
 
-_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, Real) else value)
-Divisions = Annotated[tuple[PositiveInt, ...], _ONE_OR_MORE, AfterValidator(_usable_mesh)]
-Temperatures = Annotated[tuple[PositiveFloat, ...], Field(min_length=1), _ONE_OR_MORE]
+ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, Real) else value)
+Divisions = Annotated[tuple[PositiveInt, ...], ONE_OR_MORE, AfterValidator(_usable_mesh)]
+Temperatures = Annotated[tuple[PositiveFloat, ...], Field(min_length=1), ONE_OR_MORE]
 
 
 @dataclass(frozen=True)

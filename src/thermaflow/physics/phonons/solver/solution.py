@@ -10,13 +10,21 @@ from thermaflow.errors import UnconvergedError
 from thermaflow.physics.phonons.solver.boltzmann import Equation, conducting_capacities, ratio
 from thermaflow.physics.phonons.solver.coherent import coherent_conductivity
 from thermaflow.physics.phonons.solver.modes import Modes
+from thermaflow.physics.phonons.solver.terms.alloy import BondDisorder, MassDisorder
 from thermaflow.physics.phonons.solver.terms.base import Gas, Term
 from thermaflow.physics.phonons.solver.terms.boundaries import Boundaries
 from thermaflow.physics.phonons.solver.terms.four_phonon.term import FourPhonon
-from thermaflow.physics.phonons.solver.terms.isotopes import MassDisorder
+from thermaflow.physics.phonons.solver.terms.isotopes import Isotopes
 from thermaflow.physics.phonons.solver.terms.three_phonon.term import ThreePhonon
 
-TERMS: tuple[type[Term], ...] = (ThreePhonon, FourPhonon, MassDisorder, Boundaries)
+TERMS: tuple[type[Term], ...] = (
+    ThreePhonon,
+    FourPhonon,
+    Isotopes,
+    MassDisorder,
+    BondDisorder,
+    Boundaries,
+)
 
 # The tolerance is this many standard deviations, so that a result is almost never outside it.
 DEVIATIONS = 3.0

@@ -18,23 +18,23 @@ from thermaflow.physics.phonons.solver.terms.base import Gas, Term
 MOST_BINS = 20_000
 
 
-class MassDisorder(Term):
+class Isotopes(Term):
     name = "isotopes"
 
     def __init__(self, gas: Gas, plan: Any = None) -> None:
-        tdep = gas.settings.convention == "tdep"
-        self.rates = _rates(gas.modes, gas.widths, gas.variances, tdep)[..., None]
+        self.rates = mass_rates(gas, gas.variances)[..., None]
 
     @staticmethod
     def applies(gas: Gas) -> bool:
         return bool(gas.variances.any())
 
 
-def _rates(modes: Modes, widths: Widths, variances: np.ndarray, tdep: bool) -> np.ndarray:
-    """With `tdep`, the overlap is Σ|e_i||e′_i| over Cartesian components, as in that program."""
+def mass_rates(gas: Gas, variances: np.ndarray) -> np.ndarray:
+    """In TDEP's convention, the overlap is Σ|e_i||e′_i| over Cartesian components."""
+    modes, widths = gas.modes, gas.widths
     vectors = modes.eigenvectors.mT.reshape(modes.frequencies.size, -1, 3)
     operations = modes.mesh.operations
-    if tdep:
+    if gas.settings.convention == "tdep":
         own, others = _outer(np.abs(vectors)), np.zeros((*vectors.shape[:2], 9))
         for rotation, targets in zip(operations.rotations, operations.images, strict=True):
             others[:, targets] += _outer(np.abs(vectors @ rotation.T)) / len(operations)

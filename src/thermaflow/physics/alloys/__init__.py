@@ -1,0 +1,1 @@
+"""Crystals with shared sites, from their ordered parents, supercells and point defects."""
