@@ -3,18 +3,20 @@
 import math
 import os
 import resource
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from thermaflow.errors import InputError
+from thermaflow.errors import InputError, UnconvergedError
 from thermaflow.physics.phonons.force_constants import Cell, ForceConstants
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix, require_real
 from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.phonons.solver import crystal, spectra
-from thermaflow.physics.phonons.solver.extrapolation import step_error, step_from
+from thermaflow.physics.phonons.solver import long_waves as alloy_waves
+from thermaflow.physics.phonons.solver.extrapolation import no_step, step_error, step_from
 from thermaflow.physics.phonons.solver.mesh import build_mesh
 from thermaflow.physics.phonons.solver.modes import find_modes
 from thermaflow.physics.phonons.solver.settings import SolverSettings
@@ -31,6 +33,8 @@ LOOSEST_TOLERANCE = 0.05
 MESH_ERROR_TOLERANCE = 0.02
 # Extrapolation about doubles the sampling error.
 TIGHTER_FOR_EXTRAPOLATION = 0.6
+# An alloy's mesh error: these shares of its long waves, whose rates are extrapolated, and of κ.
+LONG_WAVE_DOUBT, ALLOY_DOUBT = 0.4, 0.03
 GIGABYTE = 1e9
 MOST_KEPT_BYTES = 4 * GIGABYTE
 
@@ -47,6 +51,7 @@ class Conductivity:
     sampling_error: np.ndarray  # 95% half-width about the sum of every triplet
     mesh_error: np.ndarray  # 95% half-width about an endless mesh; zero if it was skipped
     mesh: tuple[int, int, int]  # of the primitive cell, unless the settings gave it
+    long_waves: float  # how far κ relies on integrating an alloy's long waves, from 0 to 1
     solution: Solution = field(repr=False)
     _matrix: DynamicalMatrix = field(repr=False)
 
@@ -95,11 +100,14 @@ def solve_conductivity(
     estimate_mesh_error: bool = True,
     like: Conductivity | None = None,
     density: float = 1.0,
+    long_waves: float = 0.0,
 ) -> Conductivity:
     """Solve the phonon Boltzmann equation.
 
     A mesh in the settings gives the result on that mesh. Without one, the result is extrapolated
     from the default mesh, whose number of points `density` scales, to an endless one.
+
+    `long_waves` adds that share of an alloy's long waves to a result on a given mesh.
 
     `like` is an earlier result for the same cell and settings. Its sample of triplets is used
     again, so that the two results differ only through their force constants.
@@ -131,22 +139,37 @@ def solve_conductivity(
         require_real(modes.frequencies, mesh.wavevectors, given.lattice)
         return solve_on_mesh(Gas(constants, modes, variances, settings, memory), like)
 
-    tolerance = settings.tolerance * (TIGHTER_FOR_EXTRAPOLATION if extrapolate else 1)
-    settings = replace(settings, tolerance=min(tolerance, LOOSEST_TOLERANCE))
-    rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
     # The solver has its own threads; a second pool inside BLAS would only fight them.
     with threadpool_limits(1, user_api="blas"):
+        reliance = 0.0
+        is_alloy = constants.disorder is not None or cell.occupancies is not None
+        if is_alloy and (extrapolate or estimate_mesh_error):
+            trial = replace(settings, tolerance=LOOSEST_TOLERANCE, solver="rta", smearing=None)
+            with suppress(UnconvergedError):
+                reliance = alloy_waves.reliance(solve(np.maximum(divisions // 2 | 1, 3), trial))
+        # An alloy's long waves leave more doubt than a sample of twice the tolerance.
+        factor = np.interp(reliance, (0, 1), (TIGHTER_FOR_EXTRAPOLATION, 2)) if extrapolate else 1
+        settings = replace(settings, tolerance=min(settings.tolerance * factor, LOOSEST_TOLERANCE))
+        rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
         fine = solve(divisions, settings, like and like.solution)
-        tensor, single_mode, sampling_error = fine.tensor, fine.single_mode, fine.sampling_error
-        mesh_error = np.zeros(len(tensor))
-        if extrapolate or estimate_mesh_error:
-            half = step_from(fine, divisions, 2, settings if extrapolate else rough, solve)
-        if estimate_mesh_error:
-            mesh_error = step_error(fine, half, step_from(fine, divisions, 3, rough, solve))
-            mesh_error += 0 if extrapolate else np.abs(half.kappa)
-        if extrapolate:
-            tensor, single_mode = tensor + half.tensor, single_mode + half.single_mode
-            sampling_error = half.sampling_error
+        step, error = no_step(fine), np.zeros(len(fine.tensor))
+        if reliance < 1 and (extrapolate or estimate_mesh_error):
+            step = step_from(fine, divisions, 2, settings if extrapolate else rough, solve)
+            if estimate_mesh_error:
+                error = step_error(fine, step, step_from(fine, divisions, 3, rough, solve))
+        if share := reliance or long_waves:
+            missing = alloy_waves.missing_waves(matrix, fine, settings)
+            size = np.abs(missing.trace(0, 1, 2)) / 3
+            doubt = (
+                LONG_WAVE_DOUBT * size
+                + ALLOY_DOUBT * (fine.tensor + fine.coherent).trace(0, 1, 2) / 3
+            )
+            step, error = step.towards(missing, fine, share), error + reliance * (doubt - error)
+    tensor, single_mode, sampling_error = fine.tensor, fine.single_mode, fine.sampling_error
+    if extrapolate or long_waves:
+        tensor, single_mode = tensor + step.tensor, single_mode + step.single_mode
+        sampling_error = step.sampling_error
+    mesh_error = (error + (0 if extrapolate else np.abs(step.kappa))) * estimate_mesh_error
     coherent = fine.coherent.trace(0, 1, 2) / 3
     return Conductivity(
         temperatures=np.array(settings.temperatures),
@@ -158,6 +181,7 @@ def solve_conductivity(
         sampling_error=sampling_error * (1 + coherent / np.maximum(fine.kappa, 1e-300)),
         mesh_error=mesh_error,
         mesh=tuple(divisions.tolist()),
+        long_waves=reliance,
         solution=fine,
         _matrix=matrix,
     )

@@ -43,6 +43,13 @@ def vectors_within(basis: np.ndarray, radius: float) -> np.ndarray:
     return vectors[np.linalg.norm(vectors, axis=1) <= radius]
 
 
+def hemisphere(count: int) -> np.ndarray:
+    """Unit vectors spread evenly over half of the directions, on Fibonacci's spiral."""
+    heights = (np.arange(count) + 0.5) / count
+    turns, radii = np.arange(count) * np.pi * (3 - 5**0.5), np.sqrt(1 - heights**2)
+    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights])
+
+
 def reciprocal_basis(lattice: np.ndarray) -> np.ndarray:
     """Reciprocal vectors in rows, in 1/Å, with the factor 2π."""
     return 2 * np.pi * np.linalg.inv(lattice).T

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from thermaflow.physics.phonons.conductivity import Conductivity
 from thermaflow.physics.phonons.solver.boltzmann import ratio
+from thermaflow.physics.phonons.solver.long_waves import ALLOY, ANHARMONIC
 from thermaflow.physics.phonons.solver.settings import ONE_OR_MORE
 from thermaflow.physics.phonons.solver.sizes import Shape, flow_projector, kept_shares
 from thermaflow.settings import check_fields
@@ -77,15 +78,15 @@ def scattering_budget(solved: Conductivity) -> dict[str, dict[str, list[float]]]
     total = sum(rates.values())
     beyond = np.maximum(solved.kappa_particle - parts.sum(axis=(0, 1)), 0)
     whole = parts.sum(axis=(0, 1)) + beyond
-    inner = {k: rates[k][1, :3].sum(axis=0) for k in ("three_phonon", "four_phonon") if k in rates}
+    inner = {k: rates[k][1, :3].sum(axis=0) for k in ANHARMONIC if k in rates}
     shares = {
         kind: np.sum(parts * ratio(each, total), axis=(0, 1))
         + beyond * ratio(inner.get(kind, 0), np.sum(list(inner.values()), axis=0))
         for kind, each in rates.items()
     }
     removed = {kind: each for kind, each in rates.items() if kind != "three_phonon"}
-    if {"mass_disorder", "bond_disorder"} <= rates.keys():
-        removed["disorder"] = rates["mass_disorder"] + rates["bond_disorder"]
+    if set(ALLOY) <= rates.keys():
+        removed["disorder"] = np.sum([rates[kind] for kind in ALLOY], axis=0)
     gains = {
         k: np.sum(parts * ratio(each, total - each), axis=(0, 1)) for k, each in removed.items()
     }

@@ -6,6 +6,7 @@ solutions share their sample of processes.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -38,14 +39,11 @@ def solve_temperatures(
     )
     judged = np.maximum(temperatures, COLDEST_RATIO)
     coarse = replace(settings, mesh=tuple(mesh.tolist()), smearing=smearing, tolerance=tolerance)
-    before = solve_conductivity(
-        reference, replace(coarse, temperatures=tuple(judged)), estimate_mesh_error=False
-    )
+    solve = partial(solve_conductivity, estimate_mesh_error=False, long_waves=fine.long_waves)
+    before = solve(reference, replace(coarse, temperatures=tuple(judged)))
     for index in np.flatnonzero(temperatures != middle):
         own = replace(coarse, temperatures=(judged[index],))
-        after = solve_conductivity(
-            crystal.constants(temperatures[index]), own, estimate_mesh_error=False, like=before
-        )
+        after = solve(crystal.constants(temperatures[index]), own, like=before)
         particle[index] = _root(after.particle_tensor[0]) @ np.linalg.pinv(
             _root(before.particle_tensor[index])
         )

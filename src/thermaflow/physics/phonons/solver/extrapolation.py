@@ -36,14 +36,29 @@ class Step:
     def kappa(self) -> np.ndarray:
         return self.tensor.trace(0, 1, 2) / 3
 
+    def towards(self, tensor: np.ndarray, fine: Solution, share: float) -> "Step":
+        """With a `share` of it replaced by a `tensor` that was found without a second mesh."""
+        size = tensor.trace(0, 1, 2) / 3
+        error = fine.sampling_error * (1 + np.abs(size) / fine.kappa)
+        return replace(
+            self,
+            tensor=self.tensor + share * (tensor - self.tensor),
+            single_mode=self.single_mode + share * (size - self.single_mode),
+            sampling_error=self.sampling_error + share * (error - self.sampling_error),
+        )
+
+
+def no_step(fine: Solution) -> Step:
+    whole = fine.coherent.trace(0, 1, 2) / 3
+    return Step(0 * fine.tensor, 0 * fine.kappa, fine.sampling_error, fine.kappa < 0, whole)
+
 
 def step_from(
     fine: Solution, divisions: np.ndarray, coarsening: int, settings: SolverSettings, solve: Solver
 ) -> Step:
     """The step is zero at temperatures where it is not usable."""
     coarse = divisions // coarsening | 1
-    whole = fine.coherent.trace(0, 1, 2) / 3
-    nothing = Step(0 * fine.tensor, 0 * fine.kappa, fine.sampling_error, fine.kappa < 0, whole)
+    nothing = no_step(fine)
     if coarse.max() < 3:
         return nothing
     ratio = float(np.mean((divisions / coarse)[divisions > 1]))
@@ -62,7 +77,7 @@ def step_from(
         usable * (fine.single_mode - other.single_mode) / (ratio - 1),
         np.where(usable, error, fine.sampling_error),
         usable,
-        np.abs(whole - other.coherent.trace(0, 1, 2) / 3) / (ratio - 1),
+        np.abs(nothing.coherent - other.coherent.trace(0, 1, 2) / 3) / (ratio - 1),
     )
 
 

@@ -14,6 +14,7 @@ from typing import Literal
 
 import numpy as np
 
+from thermaflow.physics.phonons.lattices import hemisphere
 from thermaflow.physics.phonons.solver.boltzmann import conducting_capacities, ratio
 from thermaflow.physics.phonons.solver.solution import Solution
 from thermaflow.physics.phonons.solver.terms.boundaries import MICROMETRE
@@ -92,9 +93,7 @@ def _speeds(
     if shape == "grain":
         return whole, np.sqrt(whole)
     if axis is None:
-        heights = (np.arange(_DIRECTIONS) + 0.5) / _DIRECTIONS
-        turns, radii = np.arange(_DIRECTIONS) * np.pi * (3 - 5**0.5), np.sqrt(1 - heights**2)
-        axes = np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights])
+        axes = hemisphere(_DIRECTIONS)
     else:  # turning the axis stands for turning each star's leader to its other points
         axes = np.array(axis) @ mesh.operations.on_wavevectors / np.linalg.norm(axis)
     along = np.tensordot(
