@@ -16,10 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from thermaflow.physics.alloys.defects import Defect, balanced
-from thermaflow.physics.phonons.force_constants import DisorderRates, ForceConstants
+from thermaflow.physics.phonons.disorder import DisorderRates
+from thermaflow.physics.phonons.force_constants import ForceConstants, Tensors
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import (
     diagonal_form,
+    hemisphere,
     reciprocal_basis,
     reduced_basis,
     shortest_images,
@@ -34,6 +36,8 @@ BINS = 32
 PAIRS = 96  # for each bin and kind of band
 # Of the host's stiffness, what any motion of a core keeps. At none, T has a pole at rest.
 LEAST_STIFFNESS = 0.1
+THERMAL_POINTS, SOUND_DIRECTIONS = 150, 8
+LONG_WAVE = 1e-3  # 1/Å
 _SPREAD = 1.2207440846 ** -np.arange(1, 4)  # steps that fill a cube evenly
 
 
@@ -75,7 +79,36 @@ def disorder_rates(
         rows = [kinds == kind if kind in kinds else kinds == 2 for kind in range(4)]
         return np.array([np.interp(np.arange(BINS), bins[each], values[each]) for each in rows])
 
-    return DisorderRates(waves.centres, table(added), table(kept))
+    means = np.bincount(bins, waves.group_weights * whole, BINS) / np.bincount(
+        bins, waves.group_weights, BINS
+    ).clip(1e-300)
+    elastic = np.pi**2 * waves.centres**4 * waves.density * means
+    return DisorderRates(waves.centres, table(added), table(kept), elastic, _sound_couplings(waves))
+
+
+def _sound_couplings(waves: "_Waves") -> np.ndarray:
+    """How unequally a sound wave's strain shifts the modes of each bin, over its directions."""
+    constants, matrix = waves.constants, waves.matrix
+    cell, triplets, roots = constants.cell, constants.triplets, np.sqrt(matrix.masses)[:, None]
+    points = waves.points[:THERMAL_POINTS]
+    squares, vectors = np.linalg.eigh(matrix.matrices(points)[:, 0])
+    bins = np.searchsorted(waves.edges[1:-1], np.sqrt(np.abs(squares))).ravel()
+    counts, couplings = np.bincount(bins, minlength=BINS), np.zeros((3, BINS))
+    for direction in hemisphere(SOUND_DIRECTIONS):
+        own, sounds = np.linalg.eigh(matrix.matrices(LONG_WAVE * direction[None])[0, 0])
+        phases = np.exp(1j * LONG_WAVE * triplets.shifts[:, 2] @ cell.lattice @ direction)
+        for band in range(3):
+            moves = sounds[:, band].reshape(-1, 3) / roots
+            # A quarter of a period from the rigid shift, the wave is all strain.
+            moves *= np.exp(-0.5j * np.angle(np.sum((matrix.masses @ moves) ** 2)))
+            strain = (moves[triplets.atoms[:, 2]] * phases[:, None]).imag
+            blocks = np.vecdot(triplets.blocks, strain[:, None, None])
+            pairs = Tensors(triplets.atoms[:, :2], triplets.shifts[:, :2], blocks)
+            change = DynamicalMatrix(cell, pairs, None, matrix.masses).matrices(points)[:, 0]
+            shifts = (np.vecdot(vectors, change @ vectors, axis=1).real / (2 * squares)).ravel()
+            shifts -= (np.bincount(bins, shifts, BINS) / counts.clip(1))[bins]
+            couplings[band] += np.bincount(bins, shifts**2, BINS) / abs(own[band])
+    return couplings / (len(points) * SOUND_DIRECTIONS)
 
 
 class _Waves:
@@ -90,7 +123,7 @@ class _Waves:
         solved = [np.linalg.eigh(matrix.matrices(q)[:, 0]) for q in matrix.chunks(points)]
         squares, vectors = map(np.concatenate, zip(*solved, strict=True))
         frequencies = np.sqrt(np.abs(squares))
-        radii = np.linalg.norm(points, axis=1)
+        self.points, radii = points, np.linalg.norm(points, axis=1)
         inner = np.argsort(radii)[: CENTRAL_POINTS // 10]
         lowest = radii.min() * (frequencies[inner, 2] / radii[inner]).max()
         # Bins are even in ln ν where the waves are long, and in ν above the acoustic bands.
@@ -115,6 +148,7 @@ class _Waves:
 
         kinds = np.minimum(band, 3)
         self.groups = np.column_stack(np.divmod(np.unique(kinds * BINS + bins), BINS))
+        self.group_weights = np.bincount(kinds * BINS + bins, self.weights)[self.groups @ [BINS, 1]]
         firsts = [draw(np.flatnonzero((kinds == k) & (bins == b))) for k, b in self.groups]
         seconds = [draw(np.flatnonzero(bins == b)) for _, b in self.groups]
         self.first = np.concatenate(firsts)

@@ -158,7 +158,7 @@ def solve_conductivity(
             if estimate_mesh_error:
                 error = step_error(fine, step, step_from(fine, divisions, 3, rough, solve))
         if share := reliance or long_waves:
-            missing = alloy_waves.missing_waves(matrix, fine, settings)
+            missing = alloy_waves.missing_waves(matrix, fine, settings, constants.disorder)
             size = np.abs(missing.trace(0, 1, 2)) / 3
             doubt = (
                 LONG_WAVE_DOUBT * size

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from thermaflow.physics.cell import Cell
+from thermaflow.physics.phonons.disorder import DisorderRates
 
 
 @dataclass(frozen=True)
@@ -92,18 +93,6 @@ class BornCharges:
     dielectric: np.ndarray  # (3, 3), the electronic dielectric tensor
     # Λ in 1/Å, which splits off the long-range part (see `dipole`); None takes it from ε.
     ewald: float | None = None
-
-
-@dataclass(frozen=True)
-class DisorderRates:
-    """What an alloy's uneven bonds change in its scattering, by frequency.
-
-    The rows are for the three lowest bands, and then for all the others.
-    """
-
-    frequencies: np.ndarray  # (bins,), THz
-    added: np.ndarray  # (4, bins): the rate beyond that of the masses, over ν⁴, in 1/(ps THz⁴)
-    kept: np.ndarray  # (4, bins): the share of the masses' rate that is left, at most 1
 
 
 @dataclass(frozen=True)

@@ -85,8 +85,8 @@ def scattering_budget(solved: Conductivity) -> dict[str, dict[str, list[float]]]
         for kind, each in rates.items()
     }
     removed = {kind: each for kind, each in rates.items() if kind != "three_phonon"}
-    if set(ALLOY) <= rates.keys():
-        removed["disorder"] = np.sum([rates[kind] for kind in ALLOY], axis=0)
+    if "bond_disorder" in rates:
+        removed["disorder"] = np.sum([rates[kind] for kind in ALLOY if kind in rates], axis=0)
     gains = {
         k: np.sum(parts * ratio(each, total - each), axis=(0, 1)) for k, each in removed.items()
     }

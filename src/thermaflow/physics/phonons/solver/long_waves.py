@@ -4,7 +4,7 @@ Disorder scatters as ν⁴ and anharmonicity as ν², so most heat is carried be
 they cross. That is near a mesh's first points, and κ is then not linear in 1/divisions. So sound
 waves with the rates of those points,
 
-    1/τ = c ν + b ν² + a ν⁴ + v/L,
+    1/τ = c ν + b ν² + a ν⁴ + v/L + Akhiezer's damping,
 
 are integrated around Γ, and their sum over the mesh is taken off. The first term is Landau
 and Rumer's, for transverse waves.
@@ -14,6 +14,7 @@ from functools import partial
 
 import numpy as np
 
+from thermaflow.physics.phonons.disorder import DisorderRates
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import hemisphere, reduced_basis, vectors_within
 from thermaflow.physics.phonons.solver.boltzmann import ratio
@@ -23,7 +24,8 @@ from thermaflow.physics.phonons.solver.terms.boundaries import MICROMETRE
 from thermaflow.units import ANGSTROM, BOLTZMANN, PLANCK
 
 ANHARMONIC = ("three_phonon", "four_phonon")
-ALLOY = ("mass_disorder", "bond_disorder")
+ELASTIC = ("isotopes", "mass_disorder", "bond_disorder")
+ALLOY = ("mass_disorder", "bond_disorder", "akhiezer")
 # From the first share of the resistance to the second, this method takes over from extrapolation.
 DISORDER_SHARES = (0.05, 0.2)
 WINDOW, WINDOW_REACH = 2.0, 1.8  # in steps of the mesh; it falls as exp(−x⁴)
@@ -38,7 +40,10 @@ def reliance(solution: Solution) -> float:
 
 
 def missing_waves(
-    matrix: DynamicalMatrix, solution: Solution, settings: SolverSettings
+    matrix: DynamicalMatrix,
+    solution: Solution,
+    settings: SolverSettings,
+    disorder: DisorderRates | None,
 ) -> np.ndarray:
     """What they add to the tensor, (temperatures, 3, 3) in W/(m K)."""
     mesh, temperatures = solution.modes.mesh, np.array(settings.temperatures)
@@ -50,6 +55,8 @@ def missing_waves(
         slopes, velocities = _sound(matrix, directions, 1e-2 * width)
         frequencies = (radii[..., None] * slopes[:, None])[..., None]
         rates = linear * frequencies + quadratic * frequencies**2 + quartic * frequencies**4
+        if disorder is not None:
+            rates += disorder.damping(frequencies[..., 0], temperatures)
         if settings.boundary_length:
             speeds = np.linalg.norm(velocities, axis=2)[:, None, :, None]
             rates += speeds / (MICROMETRE * settings.boundary_length)
@@ -76,7 +83,7 @@ def _coefficients(solution: Solution, width: float) -> tuple[np.ndarray, ...]:
     frequencies = np.maximum(solution.modes.frequencies[1:, :3, None], 1e-6)
     anharmonic, elastic = (
         sum(rates[kind][1:, :3] for kind in kinds if kind in rates) / frequencies**power
-        for kinds, power in ((ANHARMONIC, 2), (("isotopes", *ALLOY), 4))
+        for kinds, power in ((ANHARMONIC, 2), (ELASTIC, 4))
     )
     mean = partial(np.average, axis=0, weights=weights)
     periods = 1 / frequencies - mean(1 / frequencies)

@@ -10,7 +10,7 @@ from thermaflow.errors import UnconvergedError
 from thermaflow.physics.phonons.solver.boltzmann import Equation, conducting_capacities, ratio
 from thermaflow.physics.phonons.solver.coherent import coherent_conductivity
 from thermaflow.physics.phonons.solver.modes import Modes
-from thermaflow.physics.phonons.solver.terms.alloy import BondDisorder, MassDisorder
+from thermaflow.physics.phonons.solver.terms.alloy import Akhiezer, BondDisorder, MassDisorder
 from thermaflow.physics.phonons.solver.terms.base import Gas, Term
 from thermaflow.physics.phonons.solver.terms.boundaries import Boundaries
 from thermaflow.physics.phonons.solver.terms.four_phonon.term import FourPhonon
@@ -23,6 +23,7 @@ TERMS: tuple[type[Term], ...] = (
     Isotopes,
     MassDisorder,
     BondDisorder,
+    Akhiezer,
     Boundaries,
 )
 

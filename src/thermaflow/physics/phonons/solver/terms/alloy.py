@@ -1,4 +1,4 @@
-"""Elastic scattering in an alloy's mean crystal.
+"""Scattering by disorder in an alloy's mean crystal.
 
 The masses' part is Tamura's, mode by mode. `physics.alloys.scattering` tabulates what the bonds and
 repeated scattering change in it.
@@ -39,6 +39,18 @@ class BondDisorder(Term):
     @staticmethod
     def applies(gas: Gas) -> bool:
         return gas.constants.disorder is not None
+
+
+class Akhiezer(BondDisorder):
+    name = "akhiezer"
+
+    def __init__(self, gas: Gas, plan: Any = None) -> None:
+        assert gas.constants.disorder is not None
+        rates = np.zeros(gas.spreads.shape)
+        rates[:, :3] = gas.constants.disorder.damping(
+            gas.modes.frequencies[:, :3], gas.temperatures
+        )
+        self.rates = gas.modes.shared(rates)
 
 
 def _by_mode(gas: Gas, frequencies: np.ndarray, rows: np.ndarray) -> np.ndarray:
