@@ -22,6 +22,7 @@ from thermaflow.engines.user_code import (
     package_of,
 )
 from thermaflow.errors import InputError, SetupError
+from thermaflow.helptext import with_fields
 from thermaflow.material import digest
 from thermaflow.records import Evaluation
 
@@ -108,12 +109,13 @@ class AseEngine(Engine):
         return _loaded[key][1]
 
 
+@with_fields()
 @dataclass(frozen=True)
 class CalculatorEngine(AseEngine):
-    """`calculator` is the import path of a class or factory, which is called with `arguments`."""
+    """Any ASE calculator."""
 
-    calculator: str
-    arguments: dict[str, Any] = field(default_factory=dict)
+    calculator: str  # the import path of a class or factory
+    arguments: dict[str, Any] = field(default_factory=dict)  # what it is called with
 
     name: ClassVar[str] = "ase"
 
@@ -155,6 +157,7 @@ class CalculatorEngine(AseEngine):
         return self.calculator
 
 
+@with_fields()
 @dataclass(frozen=True)
 class EmtEngine(CalculatorEngine):
     """ASE's effective-medium theory: quick, and good for little more than tests."""

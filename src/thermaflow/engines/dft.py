@@ -31,8 +31,8 @@ _SMALL_MOMENT = 1.0  # μB
 
 @dataclass(frozen=True)
 class DftSettings:
-    functional: Literal["PBE", "PBEsol"] = "PBE"
-    cutoff: Annotated[float, Field(ge=100, le=3000)] = 600.0  # eV
+    functional: Literal["PBE", "PBEsol"] = "PBE"  # of exchange and correlation
+    cutoff: Annotated[float, Field(ge=100, le=3000)] = 600.0  # of the plane waves, in eV
     # k-points times atoms, so that a supercell is sampled as finely as its primitive cell.
     kpoint_density: Density = 2000.0
     kpoints: Mesh | None = None  # one mesh for every crystal cell, in place of the density

@@ -35,6 +35,7 @@ from thermaflow.engines.program import (
 )
 from thermaflow.engines.sssp import SSSP
 from thermaflow.errors import CalculationError, InputError, SetupError, UnconvergedError
+from thermaflow.helptext import with_fields
 from thermaflow.physics.phonons.force_constants import BornCharges
 from thermaflow.records import Evaluation
 from thermaflow.settings import check_keys
@@ -50,20 +51,22 @@ _RESERVED = {
 }
 
 
+@with_fields()
 @dataclass(frozen=True)
 class EspressoEngine(DftEngine):
-    """`parameters` are pw.x's own, in its units, over those chosen here."""
+    """DFT with Quantum ESPRESSO."""
 
-    # eV. None is the highest that SSSP recommends for the crystal's elements.
+    # of the plane waves, in eV. None is the highest that SSSP recommends for the crystal's elements
     cutoff: Annotated[float, Field(ge=100, le=3000)] | None = None  # type: ignore[assignment]
-    density_cutoff: Annotated[float, Field(ge=400, le=36_000)] | None = None  # eV
-    smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # eV, Fermi-Dirac
-    energy_tolerance: Annotated[float, Field(gt=0)] = 1e-9  # eV per atom
+    # of the charge density, in eV. None is SSSP's, or 8 times a given `cutoff`
+    density_cutoff: Annotated[float, Field(ge=400, le=36_000)] | None = None
+    smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # the Fermi-Dirac width, in eV
+    energy_tolerance: Annotated[float, Field(gt=0)] = 1e-9  # conv_thr, in eV per atom
     pseudopotentials: dict[str, str] = field(default_factory=dict)  # element to file, over SSSP's
+    # pw.x's own, in its units, over those chosen here
     parameters: dict[str, Any] = field(default_factory=dict)
-    # By default the worker's own.
-    command: str | None = None
-    pseudo_dir: str | None = None
+    command: str | None = None  # starts pw.x; by default the worker's own
+    pseudo_dir: str | None = None  # the pseudopotentials' folder; by default the worker's own
 
     name: ClassVar[str] = "espresso"
     incidental: ClassVar[tuple[str, ...]] = ("command", "pseudo_dir")

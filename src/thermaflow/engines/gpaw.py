@@ -13,17 +13,20 @@ from pydantic import Field
 from thermaflow.engines.calculator import evaluate_with
 from thermaflow.engines.dft import DftEngine, starting_moments
 from thermaflow.errors import InputError, UnconvergedError
+from thermaflow.helptext import with_fields
 from thermaflow.records import Evaluation
 
 # The elements of gpaw-data's PAW sets: hydrogen to radon, without three.
 _ELEMENTS = frozenset(chemical_symbols[1:87]) - {"Tc", "Po", "At"}
 
 
+@with_fields()
 @dataclass(frozen=True)
 class GpawEngine(DftEngine):
-    """`parameters` go to GPAW as they are, over those chosen here."""
+    """DFT with GPAW, in plane waves."""
 
-    smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # eV, Fermi-Dirac
+    smearing: Annotated[float, Field(gt=0, le=1)] = 0.05  # the Fermi-Dirac width, in eV
+    # go to GPAW as they are, over those chosen here
     parameters: dict[str, Any] = field(default_factory=dict)
 
     name: ClassVar[str] = "gpaw"

@@ -11,6 +11,7 @@ from ase import Atoms
 from thermaflow.engines.base import Engine
 from thermaflow.engines.weights import CORRECTION, EMBEDDED, Weights, weights_of
 from thermaflow.errors import InputError
+from thermaflow.helptext import with_fields
 from thermaflow.material import digest
 from thermaflow.physics.relaxation import Convergence, Freedom
 from thermaflow.records import Evaluation
@@ -24,16 +25,15 @@ _LONGEST_RANGE = 6.0  # Å, that of Nequix, from which the embedded model learne
 _LOOSER_FOR_ENERGY = 5
 
 
+@with_fields()
 @dataclass(frozen=True)
 class PotentialEngine(Engine):
-    """A neural potential, by default the embedded one.
+    """A neural potential, by default the embedded one."""
 
-    model: thermaflow-1 (embedded), 7net-l3i5, 7net-0, or the path of a SevenNet checkpoint.
-    functional: PBEsol adds a correction to a model that was trained on PBE. It is the default for
-        the embedded model and Nequix; other models are taken as they are.
-    """
-
+    # thermaflow-1 (embedded), 7net-l3i5, 7net-0, or the path of a SevenNet checkpoint
     model: str = EMBEDDED
+    # PBEsol adds a correction to a model that was trained on PBE. It is the default for the
+    # embedded model and Nequix; other models are taken as they are
     functional: Literal["PBE", "PBEsol"] | None = None
     changes: str = field(default="", repr=False)  # from tuning; such an engine lives inside a job
 
@@ -151,10 +151,11 @@ class PotentialEngine(Engine):
         )
 
 
+@with_fields()
 @dataclass(frozen=True)
 class NequixEngine(PotentialEngine):
     """The same engine with the weights of Nequix-OAM-1-PFT (Koker et al., arXiv:2601.07742)."""
 
-    model: Literal["nequix-oam-1-pft"] = "nequix-oam-1-pft"
+    model: Literal["nequix-oam-1-pft"] = "nequix-oam-1-pft"  # the only one
 
     name: ClassVar[str] = "nequix"

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from thermaflow.engines.dft import Density
 from thermaflow.engines.gpaw import GpawEngine
+from thermaflow.helptext import with_fields
 from thermaflow.physics.anchoring.kpoints import even_kpoints
 from thermaflow.physics.symmetry import find_symmetry
 from thermaflow.records import Evaluation
@@ -25,6 +26,7 @@ _CONVERGED_CUTOFF = 900.0  # eV
 _TYPICAL_VOLUME = 14.0  # Å³ per atom; a denser crystal gets more k-points
 
 
+@with_fields()
 @dataclass(frozen=True)
 class QuickGpawEngine(GpawEngine):
     """Forces converge at a far lower cutoff than the pressure, whose error is a sum over atoms.

@@ -30,10 +30,11 @@ ENGINES = {
 
 
 def as_engine(given: Any, folder: Path = Path()) -> Engine:
-    """The engine that `given` describes. Files and modules are looked for in `folder`.
+    """The engine, or source of forces, that `given` describes.
 
-    It is an engine, a name, `{name: ..., settings}`, an ASE calculator or its import path, an
-    atomate2 Maker, or `{static: Maker, relax: Maker}`.
+    given: an engine, a name such as "sevennet", `{name: ..., settings}`, an ASE calculator or its
+        import path, an atomate2 Maker, or `{static: Maker, relax: Maker}`.
+    folder: where its files and modules are looked for.
     """
     if isinstance(given, Engine):
         return given

@@ -8,22 +8,24 @@ from pydantic import Field
 
 from thermaflow.engines.dft import Density, DftSettings
 from thermaflow.engines.vasp import PotcarSet, VaspEngine
+from thermaflow.helptext import with_fields
 from thermaflow.settings import check_fields
 
 _GGA = {"PBE": "PE", "PBEsol": "PS"}
 
 
+@with_fields()
 @dataclass(frozen=True)
 class VaspSettings(DftSettings):
-    """`incar` and `potcars` (element to PAW set) go over the settings chosen here."""
+    """DFT with VASP: the settings from which the engine's two atomate2 Makers are built."""
 
-    energy_tolerance: Annotated[float, Field(gt=0)] = 1e-7  # eV
-    # For the displaced supercells of TDEP, if they are to be sampled more coarsely.
+    energy_tolerance: Annotated[float, Field(gt=0)] = 1e-7  # EDIFF, in eV
+    # k-points times atoms for the displaced supercells, if they are to be sampled more coarsely
     supercell_kpoint_density: Density | None = None
-    incar: dict[str, Any] = field(default_factory=dict)
-    potcars: dict[str, str] = field(default_factory=dict)
+    incar: dict[str, Any] = field(default_factory=dict)  # tags over those chosen here
+    potcars: dict[str, str] = field(default_factory=dict)  # PAW sets by element
     potcar_set: PotcarSet = "PBE_54"  # the release of the PAW sets, as pymatgen names it
-    command: str | None = None  # by default the worker's own
+    command: str | None = None  # starts VASP; by default the worker's own
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         # The paper gives neither its cutoff nor its k-points.

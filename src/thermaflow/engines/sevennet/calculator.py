@@ -42,7 +42,10 @@ class PotentialCalculator(Calculator):
 def sevennet_calculator(
     model: str = EMBEDDED, functional: str | None = None
 ) -> PotentialCalculator:
-    """One calculator per model and process. Makers name this factory in `calculator_meta`."""
+    """An ASE calculator, one per model and process. Makers name it in `calculator_meta`.
+
+    model, functional: as for `load_potential`.
+    """
     return _calculator(load_potential(model, functional))
 
 

@@ -108,9 +108,10 @@ def sevenn_model(model: str = "7net-l3i5") -> Any:
 
 
 def load_potential(model: str = EMBEDDED, functional: Any = None) -> Potential:
-    """The potential of a model's name or a checkpoint's path, loaded once per process.
+    """A potential, loaded once per process. It works in eV and Å.
 
-    `functional` is "PBE" or "PBEsol", and by default what the engine of that model gives.
+    model: a model's name, or a SevenNet checkpoint's path.
+    functional: "PBE" or "PBEsol"; by default what the engine of that model gives.
     """
     weights = weights_of(model)
     return assemble(weights, weights.digest, weights.imitates(functional) == "PBEsol", "")
