@@ -22,6 +22,9 @@ class Ensemble(Regressor):
     cannot follow a trend, so if the target is roughly proportional to one predictor, they learn
     the ratio. Each tree leaves out one fold, which gives held-out residuals for free. The two are
     weighted by their inverse squared errors there, and the GP's spread is scaled to the rest.
+
+    trees_per_fold: how many extra trees leave out each fold.
+    random_state: their seed.
     """
 
     def __init__(self, trees_per_fold: int = 12, random_state: int = 0) -> None:

@@ -25,8 +25,12 @@ def _blocks(rows: int) -> Iterator[slice]:
 class GaussianProcess(Regressor):
     """Exact GP regression, with the kernel's parameters fitted to the training rows.
 
-    The defaults give the paper's Gaussian kernel. `shape="matern"` is rougher, `trend` adds a
-    linear term, and `relevance` above 0 lets each predictor have its own length scale.
+    shape: "gaussian" is the paper's kernel, and "matern" is rougher.
+    trend: add a linear term.
+    relevance: above 0, each predictor has its own length scale, and this is the prior's
+        standard deviation of their logarithms.
+    prior: beliefs about the kernel's variances.
+
     The noise is always fitted, so rows with equal predictors are welcome. Large tables are
     tuned on 600 random rows and fitted on all. After `fit`: `kernel_`.
     """

@@ -95,10 +95,12 @@ def pls_path(Z: np.ndarray, y: np.ndarray, factors: int) -> np.ndarray:
 
 
 class PartialLeastSquares(Regressor):
-    """PLS on standardised predictors. With `factors=None`, ten-fold validation picks the number.
+    """Partial least squares on standardised predictors.
 
     After `fit`: `factors_`, `coef_`, `intercept_`, and `cv_curve_`, the score with 1, 2, ...
     factors.
+
+    factors: how many; None lets ten-fold validation choose.
     """
 
     def __init__(self, factors: int | None = None) -> None:

@@ -24,7 +24,10 @@ MODELS = {
 
 
 def make_model(name: str) -> Regressor:
-    """A new, unfitted estimator with its default settings."""
+    """A new, unfitted estimator with its default settings.
+
+    name: a key of `MODELS`, such as "best" or "gpr".
+    """
     if name not in MODELS:
         raise InputError(f"unknown model {name!r}; choose from {', '.join(MODELS)}")
     return resolve_name(f"thermaflow.learning.{MODELS[name]}")()

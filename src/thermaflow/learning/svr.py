@@ -20,9 +20,11 @@ SEARCH_TOLERANCE = 1e-2  # a tenth of ε ranks the grid as libsvm's default does
 class SupportVectorRegression(Regressor):
     """ε-SVR with the kernel exp(−γ|x − x′|²); ten-fold validation picks γ and C.
 
-    Predictors and target are standardised and `epsilon` is in those units, as in R's e1071,
-    which the paper used. Large tables are tuned on 600 random rows and fitted on all.
-    After `fit`: `gamma_` and `cost_`.
+    Predictors and target are standardised, as in R's e1071, which the paper used. Large tables are
+    tuned on 600 random rows and fitted on all. After `fit`: `gamma_` and `cost_`.
+
+    gammas, costs: the values of γ and C to try, for data in standard deviations.
+    epsilon: the error that costs nothing, in the target's standard deviations.
     """
 
     def __init__(

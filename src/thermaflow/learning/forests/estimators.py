@@ -17,9 +17,12 @@ FINAL_TREES = 100
 class ExhaustiveForest(Regressor):
     """The model of Tranås et al. (2022). A positive target is fitted as its logarithm.
 
-    `trees` and `folds` are the search's; `checkpoints` is a folder that lets it resume.
     Intervals come from the out-of-bag residuals. After `fit`: `selected_` (column numbers),
     `shape_`, `cv_spearman_` and `forest_`.
+
+    trees, folds: of each forest of the search, and of its validation.
+    random_state: the seed.
+    checkpoints: a folder that lets the search resume.
     """
 
     def __init__(
@@ -73,7 +76,10 @@ class ExhaustiveForest(Regressor):
 
 
 class ForwardForest(ExhaustiveForest):
-    """For more features than an exhaustive search can take: it adds them one at a time."""
+    """For more features than an exhaustive search can take: it adds them one at a time.
+
+    trees, folds, random_state, checkpoints: as for `ExhaustiveForest`.
+    """
 
     def _select(self, search: ForestSearch, Z: np.ndarray, y: np.ndarray) -> list[int]:
         return search.forward(Z, y)
