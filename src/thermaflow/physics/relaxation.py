@@ -15,6 +15,7 @@ from monty.json import MSONable
 from pydantic import Field
 
 from thermaflow.errors import CalculationError, UnconvergedError
+from thermaflow.helptext import with_fields
 from thermaflow.material import moved
 from thermaflow.physics.geometry import find_bonds
 from thermaflow.physics.symmetry import find_symmetry
@@ -32,14 +33,16 @@ SHORT_STEP = 0.05  # of the longest; a rise of the energy within it is such a ju
 VOLUME_RANGE = 8.0  # a cell that grows or shrinks by more has left its crystal behind
 
 
+@with_fields()
 @dataclass(frozen=True)
 class Convergence(MSONable):
     """When a relaxation is finished."""
 
     force_tolerance: Annotated[float, Field(gt=0)] = 1e-3  # eV/Å, the largest force on an atom
     stress_tolerance: Annotated[float, Field(gt=0)] = 5e-3  # GPa, the largest component
-    max_steps: Annotated[int, Field(ge=0, le=100_000)] = 500
-    symmetry_tolerance: Annotated[float, Field(gt=0, le=0.5)] = 0.01  # Å, for the input
+    max_steps: Annotated[int, Field(ge=0, le=100_000)] = 500  # after which it is unconverged
+    # Å, for finding the input's space group
+    symmetry_tolerance: Annotated[float, Field(gt=0, le=0.5)] = 0.01
     pressure: Annotated[float, Field(ge=-20, le=1000)] = 0.0  # GPa, under which the cell relaxes
 
     def __post_init__(self) -> None:

@@ -96,16 +96,18 @@ def solve_conductivity(
     like: Conductivity | None = None,
     density: float = 1.0,
 ) -> Conductivity:
-    """Solve the phonon Boltzmann equation.
-
-    A mesh in the settings gives the result on that mesh. Without one, the result is extrapolated
-    from the default mesh, whose number of points `density` scales, to an endless one.
-
-    `like` is an earlier result for the same cell and settings. Its sample of triplets is used
-    again, so that the two results differ only through their force constants.
+    """Solve the phonon Boltzmann equation, for the conductivity in W/(m K).
 
     Raises `UnstableError` for an imaginary frequency on the mesh, and `UnconvergedError` when
     nothing limits the flow of heat.
+
+    constants: up to the third or fourth order, in eV and Å.
+    settings: with a mesh they give the result on that mesh. Without one, it is extrapolated from
+        the default mesh to an infinite one.
+    estimate_mesh_error: False skips the coarser meshes from which that error comes.
+    like: an earlier result for the same cell and settings. Its sample of triplets is used again, so
+        that the two results differ only through their force constants.
+    density: the default mesh's number of points, relative to the usual.
     """
     settings = settings or SolverSettings()
     if settings.four_phonon and constants.quartets is None:

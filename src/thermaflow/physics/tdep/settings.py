@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from thermaflow.errors import InputError
+from thermaflow.helptext import with_fields
 from thermaflow.physics.tdep.supercell import MAX_ATOMS
 from thermaflow.settings import check_fields
 
@@ -42,12 +43,14 @@ _Row = tuple[int, int, int]
 _Size = int | tuple[PositiveInt, PositiveInt, PositiveInt] | tuple[_Row, _Row, _Row]
 
 
+@with_fields()
 @dataclass(frozen=True, kw_only=True)
 class SamplingSettings:
     """Everything that decides the force constants, apart from the crystal and the engine."""
 
+    # in K
     temperatures: Annotated[tuple[Kelvin, ...], Field(min_length=1, max_length=200)] = (300.0,)
-    temperature: Kelvin | None = None  # one, whose lattice and constants then serve them all
+    temperature: Kelvin | None = None  # one, in K, whose lattice and constants serve them all
     stations: Annotated[int, Field(ge=1, le=3)] = 3  # the most temperatures that are sampled
     expansion: bool = True  # sample each on its own lattice, if the sampling is self-consistent
     # A number of atoms not to exceed, three multiples of the primitive cell, or a 3×3 matrix.
@@ -63,8 +66,8 @@ class SamplingSettings:
     self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
     # Å, root mean square along an axis: a fixed size, in place of the temperature's.
     displacement: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
-    for_transport: bool = True  # False skips the estimate of that error
-    seed: Annotated[int, Field(ge=0)] = 0
+    for_transport: bool = True  # False skips the estimate of κ's error
+    seed: Annotated[int, Field(ge=0)] = 0  # of the configurations
 
     def __post_init__(self) -> None:
         check_fields(self)

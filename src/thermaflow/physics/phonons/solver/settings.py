@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
+from thermaflow.helptext import with_fields
 from thermaflow.physics.phonons.masses import IsotopeSetting
 from thermaflow.settings import check_fields
 
@@ -28,35 +29,31 @@ Divisions = Annotated[tuple[PositiveInt, ...], _ONE_OR_MORE, AfterValidator(_usa
 Temperatures = Annotated[tuple[PositiveFloat, ...], Field(min_length=1), _ONE_OR_MORE]
 
 
+@with_fields()
 @dataclass(frozen=True)
 class SolverSettings:
-    """Settings of `solve_conductivity`.
+    """Settings of `solve_conductivity`."""
 
-    mesh: divisions of the reciprocal vectors of the given cell, centred on Γ. N means N×N×N
-        whatever the cell's shape; None picks a mesh and extrapolates from it to an endless one.
-    temperatures: in K.
-    solver: "iterative" solves the Boltzmann equation; "rta" stops at single-mode relaxation.
-    smearing: standard deviation of one Gaussian in THz; None fits each process its own width.
-    isotopes: natural, none, or by element, as {"Si": 2e-4} (a mass variance) or
-        {"Si": {28: 0.5, 30: 0.5}} (fractions, which also set the mass). The rest stay natural.
-    boundary_length: in µm; adds the rate |v|/L.
-    tolerance: relative sampling error allowed in κ; 0 sums every triplet. At most 0.05 is used.
-    seed: of the sample.
-    convention: "tdep" reproduces that program on a given mesh, with its wider delta functions
-        and its stronger isotope scattering. "standard" is the more accurate.
-    four_phonon: None adds that scattering whenever the constants have a fourth order; True
-        demands it. It is always sampled, to a tolerance of 0.002 at the finest.
-    """
-
+    # divisions of the reciprocal vectors of the given cell, centred on Γ. N means N×N×N whatever
+    # the cell's shape; None picks a mesh and extrapolates from it to an infinite one
     mesh: Divisions | None = None
-    temperatures: Temperatures = (300.0, 500.0, 700.0)
+    temperatures: Temperatures = (300.0, 500.0, 700.0)  # in K
+    # "iterative" solves the Boltzmann equation; "rta" is the relaxation-time approximation
     solver: Literal["iterative", "rta"] = "iterative"
+    # the standard deviation of one Gaussian, in THz; None fits each process its own width
     smearing: PositiveFloat | None = None
+    # natural, none, or by element, as {"Si": 2e-4} (a mass variance) or {"Si": {28: 0.5, 30: 0.5}}
+    # (fractions, which also set the mass). The rest stay natural
     isotopes: IsotopeSetting = True
-    boundary_length: PositiveFloat | None = None
+    boundary_length: PositiveFloat | None = None  # L in µm, which adds the rate |v|/L
+    # the relative sampling error allowed in κ; 0 sums every triplet. At most 0.05 is used
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 0.01
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Annotated[int, Field(ge=0)] = 0  # of the sample
+    # "tdep" reproduces that program on a given mesh, with its wider delta functions and its
+    # stronger isotope scattering. "standard" is the more accurate
     convention: Literal["standard", "tdep"] = "standard"
+    # None adds that scattering whenever the constants have a fourth order; True demands it. It is
+    # always sampled, to a tolerance of 0.002 at the finest
     four_phonon: bool | None = None
 
     def __post_init__(self) -> None:
