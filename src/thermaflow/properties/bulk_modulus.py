@@ -9,6 +9,7 @@ from pydantic import Field
 
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import UnstableError
+from thermaflow.helptext import with_fields
 from thermaflow.physics.elasticity import relax_both_ways, strained
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
@@ -25,13 +26,15 @@ class BulkModulusDocument(Document[BulkModulus]):
     """Its `details` hold the volumes and pressures."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class BulkModulusMaker(RelaxedPropertyMaker):
-    """Atoms and shape relax at each volume, so this is the Reuss modulus."""
+    """The bulk modulus in GPa. Atoms and shape relax at each volume, so it is the Reuss modulus."""
 
     name: str = "bulk modulus"
+    # the step, as a fraction of the volume
     volume_strain: Annotated[float, Field(gt=0, le=0.2)] = 0.04
-    # The paper's forward difference is too low by about 2.7 times the strain.
+    # "forward" is the paper's form, which is too low by about 2.7 times the strain
     difference: Literal["central", "forward"] = "central"
 
     kind: ClassVar[str] = "bulk_modulus"

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import UnstableError
+from thermaflow.helptext import with_fields
 from thermaflow.physics.elasticity import strained
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
@@ -22,14 +23,16 @@ class ClampedModulusDocument(Document[ClampedModulus]):
     """The modulus of the scaled cell."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class ClampedModulusMaker(RelaxedPropertyMaker):
-    """Nothing relaxes, so a molecular solid shows the stiffness of its molecules.
+    """The bulk modulus in GPa with nothing relaxed, which makes a molecular solid stiff.
 
     It is a predictor for repeating the paper's study, and no estimate of a measured modulus.
     """
 
     name: str = "clamped modulus"
+    # the step, as a fraction of the volume
     volume_strain: Annotated[float, Field(gt=0, le=0.2)] = 0.01
 
     kind: ClassVar[str] = "clamped_modulus"

@@ -13,6 +13,7 @@ from pydantic import Field
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.engines.base import Engine
 from thermaflow.errors import CalculationError
+from thermaflow.helptext import with_fields
 from thermaflow.material import Material, to_atoms, to_plain
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
@@ -71,13 +72,16 @@ class CohesiveEnergyDocument(Document[CohesiveEnergy]):
     """The free atoms' energy less the crystal's."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class CohesiveEnergyMaker(RelaxedPropertyMaker):
-    """Positive when bound. The atoms always come from the crystal's own engine."""
+    """The cohesive energy in eV per atom, positive when bound. Atoms have the crystal's engine."""
 
     name: str = "cohesive energy"
-    box: Annotated[float, Field(ge=5, le=50)] = 10.0  # Å
-    # "auto" corrects the atoms of an engine that is known to get them wrong.
+    # the side of the cube around a free atom, in Å
+    box: Annotated[float, Field(ge=5, le=50)] = 10.0
+    # "raw" takes the engine's free atoms, and "corrected" its elemental crystals plus PBE's
+    # cohesive energies. "auto" corrects an engine that is known to get free atoms wrong
     reference: Literal["auto", "raw", "corrected"] = "auto"
 
     kind: ClassVar[str] = "cohesive_energy"

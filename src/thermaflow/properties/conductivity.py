@@ -8,6 +8,7 @@ import numpy as np
 
 from thermaflow.documents import Document, quantity
 from thermaflow.engines.accuracy import kappa_interval
+from thermaflow.helptext import with_fields
 from thermaflow.material import Material
 from thermaflow.physics.phonons.conductivity import SolverSettings
 from thermaflow.physics.tdep.settings import PRESETS
@@ -78,29 +79,30 @@ class ConductivityDocument(Document[Conductivity]):
     """Its curves are in the blob store, under its key."""
 
 
+@with_fields(SolverSettings)
 @dataclass(kw_only=True)
 class ConductivityMaker(ThermalPropertyMaker):
-    """Two stored steps, forces and then the solver, so that only the second depends on the mesh.
+    """The lattice thermal conductivity in W/(m K), from TDEP force constants.
 
-    preset: "default" has all the physics, and "quick" is for ranking. "three_phonon" is the
-        footing of DFT databases, and "paper" the protocol of Tranås et al.
-    polar: None uses Born charges whenever there are any, but in "paper" only if they are given.
-    born_charges: by a material's name or formula.
-
-    The fields from `mesh` on are those of SolverSettings. One that is None is the preset's.
+    There are two stored steps, forces and then the solver, so that only the second depends on the
+    mesh. A solver setting that is None is the preset's.
     """
 
     name: str = "conductivity"
+    # "default" has all the physics, and "quick" is for ranking. "three_phonon" is the footing of
+    # DFT databases, and "paper" the protocol of Tranås et al.
     preset: Literal["default", "quick", "three_phonon", "paper"] = "default"
+    # None uses Born charges whenever there are any, but in "paper" only if they are given
     polar: bool | None = None
+    # by a material's name or formula: `dielectric`, and `charges` in units of e
     born_charges: dict[str, GivenCharges] = field(default_factory=dict)
     mesh: int | tuple[int, int, int] | None = None
     solver: Literal["rta", "iterative"] | None = None
-    smearing: float | None = None  # THz
+    smearing: float | None = None
     isotopes: bool | dict[str, float | dict[str | int, float]] = True
-    boundary_length: float | None = None  # µm
+    boundary_length: float | None = None
     tolerance: float | None = None
-    seed: int = 0
+    seed: int = 0  # of the configurations, and of the solver's sample
     convention: Literal["standard", "tdep"] | None = None
     four_phonon: bool | None = None
 

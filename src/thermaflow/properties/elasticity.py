@@ -9,6 +9,7 @@ from pydantic import Field
 
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import UnstableError
+from thermaflow.helptext import with_fields
 from thermaflow.physics.elasticity import (
     Moduli,
     debye_temperature,
@@ -45,13 +46,17 @@ class ElasticityDocument(Document[Elasticity]):
     """Its `details` hold the tensor, even if that is unstable."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class ElasticityMaker(RelaxedPropertyMaker):
-    """Central differences of the stress, for the strains that symmetry leaves independent."""
+    """The relaxed-ion elastic tensor in GPa, with its moduli and the Debye temperature.
+
+    It takes central differences of the stress, for the strains that symmetry leaves independent.
+    """
 
     name: str = "elasticity"
-    strain: Annotated[float, Field(gt=0, le=0.1)] = 0.01
-    slack_temperature: Annotated[float, Field(gt=0)] = 300.0  # K
+    strain: Annotated[float, Field(gt=0, le=0.1)] = 0.01  # the step, as a fraction
+    slack_temperature: Annotated[float, Field(gt=0)] = 300.0  # that of `kappa_slack`, in K
 
     kind: ClassVar[str] = "elasticity"
     document: ClassVar[type[Document]] = ElasticityDocument

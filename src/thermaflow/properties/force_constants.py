@@ -10,6 +10,7 @@ from ase import Atoms
 
 from thermaflow.documents import Document, Values, quantity
 from thermaflow.errors import InputError
+from thermaflow.helptext import with_fields
 from thermaflow.physics.cell import as_cell
 from thermaflow.physics.elasticity import Moduli, debye_temperature, elastic_tensor
 from thermaflow.physics.phonons.conductivity import require_few_atoms
@@ -71,13 +72,16 @@ class ForceConstantsDocument(Document[ForceConstantsFit]):
     """Its `arrays` hold the constants and the forces, as `stored_constants` reads them."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class ForceConstantsMaker(RelaxedPropertyMaker):
     """Constants up to the fourth order, fitted to the forces on thermal configurations."""
 
     name: str = "force constants"
-    sampling: dict[str, Any] = field(default_factory=dict)  # SamplingSettings
+    # settings of `thermaflow.physics.tdep.settings.SamplingSettings`
+    sampling: dict[str, Any] = field(default_factory=dict)
     polar: bool = True  # use Born charges, if they are given or the engine has them
+    # `dielectric` relative to the vacuum's, and `charges` in units of e
     born_charges: GivenCharges | None = None
 
     kind: ClassVar[str] = "force_constants"

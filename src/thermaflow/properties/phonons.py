@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from thermaflow.documents import Document, quantity
+from thermaflow.helptext import with_fields
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.solver.spectra import CURVE_POINTS, dispersion
 from thermaflow.physics.thermal.crystal import THERMODYNAMIC_POINTS
@@ -40,9 +41,13 @@ class PhononsDocument(Document[Phonons]):
     """The dispersion and density of states at its first temperature are in the blob store."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class PhononsMaker(ThermalPropertyMaker):
-    """Sums over the self-consistent phonons of each temperature, on its own lattice."""
+    """Heat capacity, entropy, free energy and Grüneisen parameter at each temperature.
+
+    They are sums over that temperature's self-consistent phonons, on its own lattice.
+    """
 
     name: str = "phonons"
 

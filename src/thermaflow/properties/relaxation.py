@@ -10,6 +10,7 @@ from thermaflow.documents import Crystal, Document, Quantity, Values, plain_of, 
 from thermaflow.engines.anchored import AnchoredEngine
 from thermaflow.errors import CalculationError
 from thermaflow.formats.structure_checks import SHORTEST_DISTANCE
+from thermaflow.helptext import with_fields
 from thermaflow.material import Material, to_atoms
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import nearest_neighbor_distance
@@ -44,6 +45,7 @@ class RelaxationDocument(Document[Relaxation]):
             self.values.structure = self.structure
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class RelaxationMaker(PropertyMaker):
     """Symmetrise, reduce to the primitive cell, and relax until forces and stress are small."""
@@ -99,6 +101,7 @@ class RelaxationMaker(PropertyMaker):
 class RelaxedPropertyMaker(PropertyMaker):
     """A property of the relaxed crystal. All of them share one relaxation."""
 
+    # makes the relaxed crystal
     relaxation_maker: RelaxationMaker = field(default_factory=RelaxationMaker)
 
     def upstream(self, material: Material) -> dict[str, Step]:

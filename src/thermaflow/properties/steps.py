@@ -36,10 +36,11 @@ class StepMaker(Maker):
     Fields hold what the user gave, so that jobflow can update them. `resolved` fills in the rest.
     """
 
-    name: str = "property"
-    # Whatever `as_engine` takes. Each of these two, if None, is that of the Maker which this one
-    # serves or of one that serves it, and failing those the default.
+    name: str = "property"  # of its jobs and its flow
+    # where forces come from: whatever `as_engine` takes. None is the engine of the Maker which this
+    # one serves or of one that serves it, and failing those the embedded potential
     engine: Engine = None  # type: ignore[assignment]
+    # a `Convergence` or its settings, for every relaxation. None is inherited likewise
     convergence: Convergence = None  # type: ignore[assignment]
     only: tuple[str, ...] = ()  # in a campaign, the names that get this property; by default all
 

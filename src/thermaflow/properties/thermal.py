@@ -30,12 +30,14 @@ class AtTemperatures(Values):
 
 @dataclass(kw_only=True)
 class ThermalPropertyMaker(PropertyMaker):
-    """temperatures: in K. One that fails leaves the others their values.
-    sampling: settings of SamplingSettings, which go over those of `force_constants_maker`.
-    """
+    """A property that comes from the force constants of each temperature."""
 
+    # in K. One that fails leaves the others their values
     temperatures: Temperatures = (300.0, 500.0, 700.0)
+    # settings of `thermaflow.physics.tdep.settings.SamplingSettings`, which go over those of
+    # `force_constants_maker`
     sampling: dict[str, Any] = field(default_factory=dict)
+    # samples the forces, and fits them
     force_constants_maker: ForceConstantsMaker = field(default_factory=ForceConstantsMaker)
 
     passes_arrays: ClassVar[bool] = False

@@ -7,6 +7,7 @@ import numpy as np
 
 from thermaflow.documents import Document, quantity
 from thermaflow.errors import InputError
+from thermaflow.helptext import with_fields
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.thermal import (
     AtTemperatures,
@@ -32,9 +33,13 @@ class ThermalExpansionDocument(Document[ThermalExpansion]):
     """The slope of the lattice's strain at each temperature."""
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class ThermalExpansionMaker(ThermalPropertyMaker):
-    """From the mean stress of self-consistent thermal configurations, so not quasi-harmonic."""
+    """The linear thermal expansion in 1/K.
+
+    It is from the mean stress of self-consistent thermal configurations, so not quasi-harmonic.
+    """
 
     name: str = "thermal expansion"
 
