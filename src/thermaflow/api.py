@@ -55,9 +55,15 @@ def run(
 ) -> Run:
     """Compute what the store lacks, on this machine.
 
-    `out` holds the logs and, unless `store` names another, the results. It defaults to
-    NAME.thermaflow in the current folder. The callbacks get the finished and the total number of
-    jobs, and of batches of structure files; `on_running` gets the names of the running jobs.
+    campaign: its file, its keys as a dict, or a `Campaign`.
+    out: the folder for the logs and, unless `store` is given, the results. By default it is
+        NAME.thermaflow in the current folder.
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    workers: the number of cores to use; by default all.
+    retry_failed: compute again whatever did not end as `ok`.
+    on_progress, on_reading: get the finished and the total number of jobs, and of batches of
+        structure files.
+    on_running: gets the names of the running jobs.
     """
     folder = _folder(campaign, out)
     # A new store is made only once the input has proved good.
@@ -92,7 +98,10 @@ def dry_run(
     retry_failed: bool = False,
     on_reading: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
-    """The jobs that `run` would start, their order, and an estimate of time. It writes nothing."""
+    """The jobs that `run` would start, their order, and an estimate of time. It writes nothing.
+
+    campaign, out, store, workers, retry_failed, on_reading: as for `run`.
+    """
     results = _existing_store(_folder(campaign, out), store)
     campaign = _as_campaign(campaign, _reader(results, core_count(workers), on_reading))
     return preview(build_graph(campaign, results, retry_failed), core_count(workers))
@@ -107,9 +116,14 @@ def submit(
     recover: bool = False,
     split_above: int = SPLIT_ABOVE,
 ) -> dict[str, Any]:
-    """Put what the store lacks on a launchpad, given as a LaunchPad or its file.
+    """Put what the store lacks on a FireWorks launchpad.
 
-    Nothing is added while an earlier submission is unfinished, unless `recover` withdraws it.
+    campaign: its file, its keys as a dict, or a `Campaign`.
+    launchpad: a `LaunchPad`, or its file.
+    store: a store file or a jobflow `JobStore`, which the workers can reach.
+    retry_failed: compute again whatever did not end as `ok`.
+    recover: withdraw an unfinished earlier submission. Without this, nothing is added beside one.
+    split_above: the most materials that stay in one workflow.
     """
     from thermaflow.runners.fireworks import Submission
 

@@ -143,7 +143,11 @@ def _read_dielectric(lines: NumberLines) -> np.ndarray:
 
 
 def read_force_constants(folder: Path | str, fourth_order: bool = True) -> ForceConstants:
-    """Read the constants, with any of the fourth order. The cell may be in the parent folder."""
+    """Read TDEP's force constants.
+
+    folder: holds them. The cell may be in its parent.
+    fourth_order: False leaves out any of that order.
+    """
     folder = Path(folder)
     cell_path = folder / UNIT_CELL
     if not cell_path.exists() and (folder.resolve().parent / UNIT_CELL).exists():

@@ -49,7 +49,13 @@ def write_report(
     query: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Path:
-    """Write the rows that match `query`, and every learning step, as one offline HTML file."""
+    """Write the rows that match `query`, and every learning step, as one offline HTML file.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    path: of the file to write.
+    query: a MongoDB query on the rows, such as {"status": "ok"}.
+    on_progress: gets the finished and the total number of rows.
+    """
     opened = as_store(store, create=False)
     rows, studies = queries.results(opened, query), queries.learning_results(opened)
     predictions = predictions_by_row(rows, studies)

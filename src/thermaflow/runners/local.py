@@ -99,11 +99,15 @@ def run_flow(
     on_progress: Callable[[int, int], None] | None = None,
     on_running: Callable[[list[str]], None] | None = None,
 ) -> list[LostJob]:
-    """Run every job, and return those that left no output.
+    """Run every job on this machine, and return those that left no output.
 
-    `workers` is the number of cores to use, by default all. Each job runs in a folder of its own
-    under `folder`/jobs, and prints to `folder`/workers.log. `on_progress` gets the ended and the
-    total job counts, and `on_running` the names of the running jobs.
+    flow: a jobflow flow, a job, or a list of jobs.
+    store: a jobflow `JobStore`, for their outputs.
+    workers: the number of cores to use; by default all.
+    folder: each job runs in a folder of its own under `folder`/jobs, and prints to
+        `folder`/workers.log.
+    on_progress: gets the ended and the total number of jobs.
+    on_running: gets the names of the running jobs.
     """
     cores = core_count(workers)
     results = connect(store)

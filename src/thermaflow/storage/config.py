@@ -43,7 +43,11 @@ def as_store(store: StoreLike, create: bool = True) -> ResultStore:
 
 @path_errors()
 def open_store(location: str | Path, create: bool = True) -> ResultStore:
-    """Connect to a run folder, a jobflow store file (YAML or JSON) or a `.sqlite` file."""
+    """Connect to a store of results.
+
+    location: a run's folder, a jobflow store file (YAML or JSON) or a `.sqlite` file.
+    create: False opens it for reading, and raises InputError if an embedded one does not exist.
+    """
     path = _followed(as_path(location))
     if path.suffix.lower() in (".yaml", ".yml", ".json") and not path.is_dir():
         job_store = _from_file(path)

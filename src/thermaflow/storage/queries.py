@@ -18,7 +18,11 @@ COUNTED = ("ok", *STATES[1:], "pending")
 
 
 def results(store: StoreLike, query: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
-    """The rows of `materials` that match a MongoDB query, by name."""
+    """The rows that match a query, sorted by name.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    query: a MongoDB query on the rows, such as {"status": "ok"}.
+    """
     opened = as_store(store, create=False)
     criteria = dict(query or {})
     with store_errors(opened.job_store.docs_store):
@@ -30,21 +34,32 @@ def results(store: StoreLike, query: Mapping[str, Any] | None = None) -> list[di
 
 
 def results_table(store: StoreLike, query: Mapping[str, Any] | None = None) -> "pd.DataFrame":
-    """The same rows as a DataFrame."""
+    """The rows that match a query, sorted by name, as a DataFrame.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    query: a MongoDB query on the rows, such as {"status": "ok"}.
+    """
     import pandas as pd
 
     return pd.DataFrame(results(store, query))
 
 
 def learning_results(store: StoreLike) -> list[dict[str, Any]]:
-    """Each learning step's current result: its training table, scores and predictions."""
+    """Each learning step's current result: its training table, scores and predictions.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    """
     opened = as_store(store, create=False)
     with store_errors(opened.job_store.docs_store):
         return list(opened.find("learning"))
 
 
 def task_documents(store: StoreLike, result: Any) -> list[dict[str, Any]]:
-    """Those of atomate2's Makers behind a row or a document, as dicts, in the order they ran."""
+    """The task documents of atomate2's Makers behind a result, as dicts, in the order they ran.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    result: a row, or a Maker's output.
+    """
     opened = as_store(store, create=False)
 
     def calculations(key: str | None) -> list[str]:
@@ -59,7 +74,10 @@ def task_documents(store: StoreLike, result: Any) -> list[dict[str, Any]]:
 
 
 def status(store: StoreLike) -> dict[str, Any]:
-    """Counts of materials and of each property by state, and every problem with its reason."""
+    """Counts of materials and of each property by state, and every problem with its reason.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    """
     opened = as_store(store, create=False)
     with store_errors(opened.job_store.docs_store):
         shown = ["name", "status", "properties"]

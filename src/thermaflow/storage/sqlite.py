@@ -75,7 +75,12 @@ class Database:
 
 
 class SQLiteStore(Store):
-    """JSON documents, found through indexes where it can and by MongoDB's rules in any case."""
+    """JSON documents, found through indexes where it can and by MongoDB's rules in any case.
+
+    path: of the database file.
+    collection_name: the table in it.
+    read_only: refuse every write.
+    """
 
     def __init__(
         self, path: str, collection_name: str = "jobs", read_only: bool = False, **kwargs: Any

@@ -13,7 +13,10 @@ from thermaflow.storage.rows import PREDICTED
 
 
 def copy_results(source: StoreLike, target: StoreLike) -> dict[str, int]:
-    """Add what the target lacks. Where both have a property of a row, the later request stays."""
+    """Add what the target lacks. Where both have a property of a row, the later request stays.
+
+    source, target: each a run's folder, a store file or a jobflow `JobStore`.
+    """
     origin, destination = as_store(source, create=False), as_store(target)
     copied = dict.fromkeys(["materials", "records", "blobs", "learning"], 0)
     # In this order an interrupted copy leaves nothing that points at what is not there yet.
@@ -52,6 +55,8 @@ def collect(store: StoreLike) -> int:
     """Make rows from the jobs that could not reach the store, as under jobflow-remote.
 
     Gives the number of job outputs that were new.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
     """
     opened, count = as_store(store), 0
     jobs = opened.job_store.docs_store
@@ -74,7 +79,11 @@ def collect(store: StoreLike) -> int:
 
 
 def remove(store: StoreLike, query: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Take away the rows that match a query, and give them. Their calculations stay cached."""
+    """Take away the rows that match a query, and give them. Their calculations stay cached.
+
+    store: a run's folder, a store file or a jobflow `JobStore`.
+    query: a MongoDB query on the rows, such as {"status": "ok"}.
+    """
     if not query:
         raise InputError("say which rows to remove; an empty query would match all")
     rows, opened = results(store, query), as_store(store)

@@ -14,6 +14,7 @@ from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import InputError
 from thermaflow.extensions import CAMPAIGN_KEYS
 from thermaflow.formats.yaml_files import read_yaml
+from thermaflow.helptext import with_fields
 from thermaflow.material import Material, digest
 from thermaflow.physics.relaxation import Convergence
 from thermaflow.properties.base import PropertyMaker
@@ -42,20 +43,29 @@ METHODS = {
 }
 
 
+@with_fields()
 @dataclass(frozen=True)
 class Campaign:
-    """Everything in it has been checked, so bad input is named before anything is computed."""
+    """What to compute. Make one with `from_file` or `from_dict`.
 
-    name: str
-    engine: Engine
-    makers: tuple[PropertyMaker, ...]  # relaxation first
-    materials: tuple[Material, ...]
+    Everything in it has been checked, so bad input is named before anything is computed.
+    """
+
+    name: str  # for rows and FireWorks workflows
+    engine: Engine  # where forces come from
+    makers: tuple[PropertyMaker, ...]  # one for each property, relaxation first
+    materials: tuple[Material, ...]  # the crystals and bare formulas
     search: Any = None  # how bare formulas get their structures, if there are any
-    learning: tuple[Any, ...] = ()
-    file: str | None = None
+    learning: tuple[Any, ...] = ()  # its learning steps
+    file: str | None = None  # that it was read from, if any
 
     @classmethod
     def from_file(cls, path: str | Path, reader: StructureReader | None = None) -> "Campaign":
+        """Read and check a campaign file.
+
+        path: of the YAML file, to which its own paths are relative.
+        reader: of structure files, if they are to be cached or read in parallel.
+        """
         path = Path(path)
         content = read_yaml(path)
         if not isinstance(content, Mapping):
@@ -70,7 +80,12 @@ class Campaign:
         folder: Path = Path(),
         reader: StructureReader | None = None,
     ) -> "Campaign":
-        """The keys of a campaign file. Materials may also be Structure or Atoms objects."""
+        """Check a campaign that is given as a dict.
+
+        content: the keys of a campaign file. Materials may also be Structure or Atoms objects.
+        folder: to which its paths are relative.
+        reader: as for `from_file`.
+        """
         check_keys(content, [*KEYS, *CAMPAIGN_KEYS], "campaign key")
         reader = reader or StructureReader()
         for key in CAMPAIGN_KEYS.keys() & content.keys():

@@ -103,7 +103,13 @@ def build_graph(
 def build_flow(
     campaign: Campaign, store: StoreLike | None = None, retry_failed: bool = False
 ) -> Flow:
-    """One flow for the whole campaign. With a store, it holds only what is missing there."""
+    """One jobflow flow for a whole campaign. It writes nothing.
+
+    campaign: a `Campaign`.
+    store: if given, the flow holds only what is missing there. It is a run's folder, a store file
+        or a jobflow `JobStore`.
+    retry_failed: compute again whatever did not end as `ok`.
+    """
     cache = None if store is None else as_store(store, create=False)
     graph = build_graph(campaign, cache, retry_failed, portable=True)
     declaring = [declare(Parcel.of(each)) for each in graph.declarations]
