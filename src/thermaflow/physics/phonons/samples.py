@@ -33,13 +33,14 @@ Direction = Annotated[tuple[float, float, float], AfterValidator(_a_direction)]
 
 @dataclass(frozen=True)
 class Sample:
-    """Sizes in µm, and Cartesian directions in the crystal's axes."""
+    """The sizes and shapes for which κ is wanted."""
 
-    grain_sizes: Sizes = ()
-    wire_diameters: Sizes = ()
-    film_thicknesses: Sizes = ()
-    wire_axis: Direction | None = None  # None gives the mean over all directions
-    film_normal: Direction = (0.0, 0.0, 1.0)
+    grain_sizes: Sizes = ()  # in µm
+    wire_diameters: Sizes = ()  # in µm
+    film_thicknesses: Sizes = ()  # in µm
+    # Cartesian, relative to the crystal's axes. None gives the mean over all directions
+    wire_axis: Direction | None = None
+    film_normal: Direction = (0.0, 0.0, 1.0)  # Cartesian, relative to the crystal's axes
 
     def __post_init__(self) -> None:
         check_fields(self)
