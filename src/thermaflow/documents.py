@@ -21,10 +21,14 @@ def inert(settings: Any) -> Any:
     return orjson.loads(text.replace(b'"@module":', b'"module":'))
 
 
-def _as_structure(given: Any) -> Any:
+def as_structure(given: Any) -> Any:
     from pymatgen.core import Structure
 
-    return Structure(**as_plain(given)) if isinstance(given, Mapping) else given
+    if not isinstance(given, Mapping):
+        return given
+    plain = as_plain(given)
+    sites = plain["lattice"], plain["species"], plain["coords"]
+    return Structure(*sites, site_properties=plain.get("site_properties"))
 
 
 def plain_of(structure: Any) -> PlainStructure:
@@ -41,7 +45,7 @@ if TYPE_CHECKING:
 else:  # pymatgen takes a second to import, which reading rows need not pay
     Crystal = Annotated[
         Any,
-        BeforeValidator(_as_structure),
+        BeforeValidator(as_structure),
         PlainSerializer(lambda structure: to_sites(plain_of(structure)), when_used="unless-none"),
     ]
 
@@ -111,7 +115,8 @@ class Values(Fields):
         described = {}
         for name, field in cls.model_fields.items():
             extra: Any = field.json_schema_extra or {}
-            is_number = field.annotation is float and "unit" in extra
+            is_optional = field.annotation == float | None and not field.is_required()
+            is_number = (field.annotation is float or is_optional) and "unit" in extra
             shape: Any = "series" if extra.get("series") else "number" if is_number else "other"
             described[name] = Quantity(extra.get("unit"), extra.get("heading"), shape)
         return described

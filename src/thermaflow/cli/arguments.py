@@ -50,3 +50,16 @@ def add_retry(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--retry-failed", action="store_true", help="compute again whatever did not end as ok"
     )
+
+
+SIZES = {
+    "--grain-size": "grain_sizes",
+    "--wire-diameter": "wire_diameters",
+    "--film-thickness": "film_thicknesses",
+}
+
+
+def add_sizes(parser: argparse.ArgumentParser) -> None:
+    for option, name in SIZES.items():
+        text = "also give κ for each of these, in µm"
+        parser.add_argument(option, dest=name, type=float, nargs="+", metavar="MICRONS", help=text)

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from thermaflow.cli.arguments import add_dry_run, add_run_options
+from thermaflow.cli.arguments import SIZES, add_dry_run, add_run_options, add_sizes
 from thermaflow.cli.run import run_campaign
 from thermaflow.errors import InputError
 
@@ -14,7 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="a structure file, a folder, a formula, or a prototype such as half-heusler:ZrNiSn",
+        help="a structure file, a folder, a formula, a prototype such as half-heusler:ZrNiSn, "
+        "an alloy such as diamond:Si0.8Ge0.2, or a series such as 'diamond:(Si,Ge)'",
     )
     parser.add_argument(
         "--properties",
@@ -50,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="any setting of a campaign file, such as conductivity.sampling.supercell=100 or "
         "engine.model=7net-0; it may be repeated",
     )
+    add_sizes(parser)
     add_run_options(parser)
     add_dry_run(parser)
 
@@ -71,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
         "conductivity.preset": args.preset,
         f"{heated[0] if heated else 'conductivity'}.temperatures": args.temperature,
         "relaxation.pressure": args.pressure,
+        **{f"conductivity.{name}": getattr(args, name) for name in SIZES.values()},
     }
     given = [(key, value) for key, value in options.items() if value is not None]
     for text in args.set:

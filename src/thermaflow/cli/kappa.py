@@ -1,11 +1,14 @@
 """`thermaflow kappa`"""
 
 import argparse
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
+from thermaflow.cli.arguments import add_sizes
 from thermaflow.cli.output import note, print_json, print_table, progress_bar
+from thermaflow.cli.tables import print_sizes
 from thermaflow.errors import InputError
 from thermaflow.formats import force_folders
 
@@ -35,7 +38,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--calculator", metavar="NAME", help="whose units phono3py's files have, if they err")
     add("--tolerance", type=float, metavar="X", help="of the sampled sum (default 0.01; 0: full)")
     add("--convention", choices=["standard", "tdep"], help="tdep copies its isotope overlap")
-    add("--boundary", type=float, metavar="MICRONS", help="the grain size")
+    add("--boundary", type=float, metavar="MICRONS", help="adds the rate v/L to κ itself")
+    add_sizes(parser)
+    for option, default in (("--wire-axis", "the mean over all"), ("--film-normal", "0 0 1")):
+        add(option, type=float, nargs=3, metavar=("X", "Y", "Z"), help=f"default: {default}")
     add("--seed", type=int, help="of the sampled sum")
     add("--source", choices=list(force_folders.SOURCES), help="which files to read, if several")
     add("--spectra", action="store_true", help="add dispersion, lifetimes and spectra to --json")
@@ -46,9 +52,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
+    from thermaflow.physics.phonons.samples import Sample, scattering_budget
     from thermaflow.physics.tdep.uncertainty import configuration_error, summarise
 
     settings = SolverSettings(**_solver_options(args))
+    shapes = {each.name: getattr(args, each.name) for each in dataclasses.fields(Sample)}
+    sample = Sample(**{name: given for name, given in shapes.items() if given})
     targets = {name: getattr(args, f"write_{name}") for name in force_folders.FORMATS}
     for target in filter(None, targets.values()):
         force_folders.require_unused(target)
@@ -79,6 +88,8 @@ def run(args: argparse.Namespace) -> int:
         "four_phonon": loaded.constants.quartets is not None,
         "cutoffs": fit and fit.cutoffs,
         "fit_residual": fit and fit.residual,
+        **scattering_budget(found),
+        **sample.conductivities(found),
     }
     if args.json:
         print_json(result | (found.report() if args.spectra else {}))
@@ -156,6 +167,7 @@ def _print(result: dict[str, Any], extrapolated: bool) -> None:
     for axis, name in enumerate(["κxx", "κyy", "κzz"]):
         columns[name] = [tensor[axis][axis] for tensor in result["kappa_tensor"]]
     print_table(list(columns), zip(*columns.values(), strict=True))
+    print_sizes([result])
     parts = result["kappa_error_parts"]
     covered = ", ".join(name for name in parts if parts[name] is not None)
     mesh = "×".join(map(str, result["mesh"]))

@@ -28,8 +28,28 @@ def print_rows(rows: Sequence[Row]) -> None:
         headers = list(dict.fromkeys(heading for line in lines for heading in line))
         print()
         print_table(headers, ([line.get(heading) for heading in headers] for line in lines))
+    print_sizes(rows)
     print_text("", *_notes(rows, columns))
     print_problems([each for row in rows for each in problems(row)])
+
+
+def print_sizes(rows: Sequence[Row]) -> None:
+    from thermaflow.report.samples import by_size
+
+    lines = [
+        {"name": row.get("name"), "shape": shape, "size (µm)": f"{size:g}"}
+        | {
+            f"κ at {kelvin:g} K": each
+            for kelvin, each in zip(row["temperatures"], values, strict=True)
+        }
+        for row in rows
+        for shape, size, values in by_size(row)
+    ]
+    if headers := list(
+        dict.fromkeys(k for line in lines for k, v in line.items() if v is not None)
+    ):
+        print()
+        print_table(headers, ([line.get(heading) for heading in headers] for line in lines))
 
 
 def _by_temperature(row: Row, columns: Mapping[str, str]) -> Iterator[dict[str, Any]]:

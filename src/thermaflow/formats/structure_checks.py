@@ -76,8 +76,9 @@ def checked_sites(sites: Sequence[Occupants], rounded: bool = True) -> list[Any]
             raise InputError(f"atoms overlap: the occupancies of one site sum to over 1 ({listed})")
         if total < 1 - MOST_DEFECTS - 1e-9:
             raise InputError(
-                f"a site has partial occupancy ({listed or 'none'}), and at most {MOST_DEFECTS:.0%} "
-                "of a site may be vacant. For split sites or interstitials, give an ordered structure"
+                f"a site has partial occupancy ({listed or 'none'}), and at most "
+                f"{MOST_DEFECTS:.0%} of a site may be vacant. For split sites or interstitials, "
+                "give an ordered structure"
             )
         scale = total if is_full and (rounded or total > 1) else 1
         species.append(as_species({symbol: share / scale for symbol, share in shares.items()}))

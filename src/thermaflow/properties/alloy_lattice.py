@@ -56,7 +56,9 @@ def mean_geometry(
 def alloy_values(cells: Cells, inputs: Mapping[str, Document], mean: PlainStructure) -> dict:
     alloy, atoms = cells.alloy, mean_atoms(mean)
     count = sum(sum(occupants(each).values()) for each in mean["species"])
-    values = blend(cells.atom_weights, {k: inputs[k].values.model_dump() for k in cells.weights})
+    values = blend(
+        cells.atom_weights, {k: dict(inputs[k].values, structure=None) for k in cells.weights}
+    )
     return values | {
         "space_group": alloy.symmetry.symbol,
         "space_group_number": alloy.symmetry.number,
@@ -76,7 +78,7 @@ def _mixing(cells: Cells, inputs: Mapping[str, Document], atoms: float) -> dict[
         own, host = alloy.sublattices[swap.sublattice], swap.host[swap.sublattice]
         if swap.guest not in own.native:
             mixed, start, end = (
-                inputs[each].values.enthalpy_per_atom
+                inputs[each].values["enthalpy_per_atom"]
                 for each in (name, cells.name(swap.host), cells.name(swap.end))
             )
             excess = (mixed - start - fraction * (end - start)) * alloy.counts.sum()
@@ -101,8 +103,8 @@ def _mixing(cells: Cells, inputs: Mapping[str, Document], atoms: float) -> dict[
             )
     if max(temperatures) > ROOM_TEMPERATURE:
         warnings.append(
-            f"It is likely to separate below about {max(temperatures):.0f} K, if its atoms can "
-            "diffuse. The results are for the random alloy."
+            "It is likely to separate below its separation temperature, if its atoms can diffuse. "
+            "The results are for the random alloy."
         )
     warnings += [
         f"{host} and {guest} attract strongly, so they may order, and their bonds in the alloy "

@@ -108,7 +108,7 @@ def blend(weights: Mapping[str, float], values: Mapping[str, Any]) -> Any:
 
 
 def _blend(weights: np.ndarray, values: Sequence[Any]) -> Any:
-    leading = values[weights.argmax()]
+    leading = values[int(weights.argmax())]
     if any(each is None for each in values):
         return None
     if all(each == leading for each in values):

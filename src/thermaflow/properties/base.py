@@ -116,7 +116,7 @@ class PropertyMaker(StepMaker):
     def compute_alloy(self, context: Context) -> Result:
         """By default, the weighted sum of the values of its parents and supercells."""
         weights = context.cells.atom_weights
-        return Result(blend(weights, {k: context.inputs[k].values.model_dump() for k in weights}))
+        return Result(blend(weights, {k: dict(context.inputs[k].values) for k in weights}))
 
     def make(
         self, structure: Any, prev_dir: str | Path | None = None, name: str | None = None

@@ -49,6 +49,7 @@ SOLVER_PRESETS: dict[str, dict[str, Any]] = {
 }
 MESH_DENSITIES = {"quick": 0.08}  # of the default number of mesh points
 _SOLVER_SETTINGS = frozenset(each.name for each in dataclasses.fields(SolverSettings))
+ALLOY_DOUBT = 0.3  # of κ, for the model of an alloy whose disorder dominates
 KAPPA = "W/(m K)"
 
 
@@ -191,10 +192,10 @@ class ConductivityMaker(ThermalPropertyMaker):
     def compute_alloy(self, context: Context) -> Result:
         heated, warnings = Heated(context, self.temperatures), list[str]()
         if self.disorder == "full":
-            weights = heated.details["parents"]
-            sites, warnings = disordered_sites(context.cells, context, weights, self.isotopes)
+            weights, isotopes = heated.details["parents"], self.solver_settings().isotopes
+            sites, warnings = disordered_sites(context.cells, context, weights, isotopes)
             middle = heated.crystal.constants(median_low(heated.usable))
-            masses, _ = masses_and_variances(middle.cell, self.isotopes)
+            masses, _ = masses_and_variances(middle.cell, isotopes)
             rates = disorder_rates(middle, masses, sites, self.seed)
             stations = [dataclasses.replace(e, disorder=rates) for e in heated.crystal.stations]
             heated.crystal = dataclasses.replace(heated.crystal, stations=stations)
@@ -209,7 +210,12 @@ class ConductivityMaker(ThermalPropertyMaker):
         errors = np.array([state["error"] for state in heated.states])
         values = summarise(solved, errors) | dict(context.inputs["force_constants"].values)
         engine, elements = self.engine, context.material.elements
-        values |= kappa_interval(values, elements, engine.scored_as, engine.fidelity == "dft")
+        is_alloy, doubted = context.material.is_alloy, dict(values)
+        if is_alloy:  # no DFT database has alloys, so this part is not calibrated
+            doubt = ALLOY_DOUBT * solved.long_waves * solved.kappa
+            doubted["kappa_error"] = np.hypot(values["kappa_error"], doubt).tolist()
+        values |= kappa_interval(doubted, elements, engine.scored_as, engine.fidelity == "dft")
+        values["kappa_interval_calibrated"] &= not is_alloy
         for state, share in zip(heated.states, solved.overdamped, strict=True):
             state["overdamped"] = share
         parts = {name: heated.spread(each) for name, each in values["kappa_error_parts"].items()}

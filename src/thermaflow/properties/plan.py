@@ -157,7 +157,7 @@ class Plan:
                 vars(job)["name"] = f"{node.material.name} {node.maker.name}"  # not the Maker's too
                 self.jobs.append(job)
                 self.steps[job.uuid] = node.maker.kind, node.material
-                self._awaited[job.uuid] = [each.uuid for each in awaited.values()]
+                self._awaited[job.uuid] = list(job.input_uuids)
                 if not node.is_own:
                     self._share(job.uuid)
                 output = job.output

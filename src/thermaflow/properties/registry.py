@@ -33,7 +33,9 @@ def table_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
             columns[field] = heading  # these rows could not be told apart
     present = {name for row in rows for name in row["properties"]}
     for name in (name for name in PROPERTIES if name in present):
-        columns |= {
-            k: each.heading for k, each in maker_class(name).described().items() if each.heading
-        }
+        fields = maker_class(name).document.values_class().model_fields
+        for field, each in maker_class(name).described().items():
+            is_optional = field in fields and not fields[field].is_required()
+            if each.heading and (not is_optional or any(r.get(field) is not None for r in rows)):
+                columns[field] = each.heading
     return columns | {"status": "status"}

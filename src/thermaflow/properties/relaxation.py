@@ -44,11 +44,11 @@ class Relaxation(Values):
     density: float = quantity("g/cm³", "Of the relaxed cell")
     pressure: float = quantity("GPa", "Under which it was relaxed")
     enthalpy_per_atom: float = quantity("eV", "The energy plus PV")
-    mixing_energy: float = quantity(
-        "eV/atom", "Above an alloy's parents; 0 if it is ordered", "E_mix (eV)", default=0.0
+    mixing_energy: float | None = quantity(
+        "eV/atom", "Of an alloy, above its parents", "E_mix (eV)", default=None
     )
-    separation_temperature: float = quantity(
-        "K", "Below it an alloy is likely to separate", "T_sep (K)", default=0.0
+    separation_temperature: float | None = quantity(
+        "K", "Below it an alloy is likely to separate", "T_sep (K)", default=None
     )
     alloy_warnings: list[str] = Field([], description="When the random alloy is a poor model")
     structure: Crystal | None = Field(None, exclude=True, description="The document's own")

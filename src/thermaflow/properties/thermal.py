@@ -91,8 +91,9 @@ class ThermalPropertyMaker(PropertyMaker):
     def parents_mean(self, context: Context) -> dict[str, Any]:
         """Their values in the alloy's axes, averaged, with the reasons and warnings of them all."""
         weights, warnings = context.cells.stable_parents(context.inputs)
-        values = {name: context.inputs[name].values.model_dump() for name in weights}
-        reasons, cautions = [None] * len(self.temperatures), f"{self.kind}_warnings"
+        values = {name: dict(context.inputs[name].values) for name in weights}
+        reasons: list[str | None] = [None] * len(self.temperatures)
+        cautions = f"{self.kind}_warnings"
         for name, own in values.items():
             for key in (key for key in own if key.endswith("_tensor")):
                 turned = aligned(context, name).turned

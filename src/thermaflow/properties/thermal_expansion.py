@@ -76,7 +76,7 @@ class ThermalExpansionMaker(ThermalPropertyMaker):
         at_rest = sum(
             weights[name] * each.volume / len(each.numbers) for name, each in cells.items()
         )
-        scale = context.inputs["relaxation"].values.volume_per_atom / at_rest
+        scale = context.inputs["relaxation"].values["volume_per_atom"] / at_rest
         return Result(
             values | {"thermal_volume": [v and v * scale for v in values["thermal_volume"]]}
         )

@@ -45,8 +45,8 @@ def averaged_constants(context: Context) -> Result:
         "parents": weights,
         "warnings": warnings,
     }
-    values = blend(weights, {name: each.values.model_dump() for name, each in documents.items()})
-    values["error_target_met"] = all(each.values.error_target_met for each in documents.values())
+    values = blend(weights, {name: dict(each.values) for name, each in documents.items()})
+    values["error_target_met"] = all(each.values["error_target_met"] for each in documents.values())
     return Result(values, details, pack(crystal, None))
 
 

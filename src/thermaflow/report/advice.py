@@ -8,6 +8,10 @@ _SAMPLING = "in the property's sampling settings"
 _TEMPERATURES = "temperatures (--temperature, or temperatures in the settings)"
 # The first pattern that the reason matches decides. Its status goes before it.
 ADVICE = {
+    r"alloy's structure|too much of the alloy": (
+        "An alloy is described from its parents, and one of them does not hold this structure. Try "
+        "less of that element (under 5% it needs no parent), or give an ordered supercell."
+    ),
     r"eigenvalue of|pressure does not": (
         "The crystal lowers its energy under a small strain, so at 0 K it would not keep this "
         "structure. Try another polymorph or a distorted cell. If it is known to exist, it may be "

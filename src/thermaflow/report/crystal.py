@@ -7,10 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from thermaflow.material import as_plain
+from thermaflow.material import as_plain, formula_text, occupants
 from thermaflow.report.blocks import Block, Row, number, table
 from thermaflow.report.figures import GREY, Figure, chart, colored, layer
 from thermaflow.report.quantities import under_pressure
+from thermaflow.report.samples import is_alloy
 
 # The conventional axes in terms of those of spglib's standard primitive cell, by centring.
 AXES = {
@@ -47,23 +48,26 @@ def crystal_section(row: Row) -> Iterator[Block]:
     metric = lattice @ lattice.T
     lengths = np.sqrt(metric.diagonal())
     angles = np.degrees(np.arccos((metric / lengths / lengths[:, None])[[1, 0, 0], [2, 2, 1]]))
-    count = len(sites)
+    count, species = len(sites), [formula_text(occupants(each)) for each in plain["species"]]
+    noun = "site" if is_alloy(row) else "atom"
     yield (
         f"{row['formula']} relaxes{under_pressure(row)} to the space group "
         f"{group_symbol(row['space_group'])} "
-        f"(no. {row['space_group_number']}), with {count} atom{'s' * (count > 1)} in the primitive "
-        f"cell. The conventional cell has a, b, c = {number(lengths.tolist())} Å and "
+        f"(no. {row['space_group_number']}), with {count} {noun}{'s' * (count > 1)} in the "
+        f"primitive cell. The conventional cell has a, b, c = {number(lengths.tolist())} Å and "
         f"α, β, γ = {'°, '.join(map(number, angles.round(2).tolist()))}°."
     )
+    if is_alloy(row):
+        yield "This is the mean lattice of a random alloy, whose atoms lie a little off the sites."
     if row.get("polymorph"):
         yield (
             f"No structure was given. This one, {row['polymorph']}, has the lowest energy of "
             f"{row['polymorph_candidates']} candidates; the real crystal may be another."
         )
-    yield _picture(lattice, (sites + shifts[:, None] + 1e-4) % 1 - 1e-4, plain["species"])
+    yield _picture(lattice, (sites + shifts[:, None] + 1e-4) % 1 - 1e-4, species)
     if count <= MOST_SITES:
         places = [[f"{x:.4f}" for x in xyz] for xyz in (sites.round(4) % 1).tolist()]
-        lines = ([symbol, *xyz] for symbol, xyz in zip(plain["species"], places, strict=True))
+        lines = ([symbol, *xyz] for symbol, xyz in zip(species, places, strict=True))
         yield table(["Atom of the primitive cell", "x/a", "y/b", "z/c"], lines) | {"beside": True}
 
 

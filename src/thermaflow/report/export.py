@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
+from thermaflow.documents import as_structure
 from thermaflow.errors import InputError
 from thermaflow.formats.force_folders import require_unused
-from thermaflow.material import as_plain
 from thermaflow.properties.cautions import kelvins
 from thermaflow.report.blocks import Row, printable
 from thermaflow.report.figures import STYLE, Figure
@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 
 COLUMN_INCHES = 85 / 25.4
 PPI = 600
+_BY_KIND = {
+    "scattering_shares": ("", "Its share of the resistance"),
+    "kappa_without": ("W/(m K)", "If it were absent"),
+}
 SYMMETRY_TOLERANCE = 1e-4  # Å; the relaxed cell has been symmetrised
 
 
@@ -138,12 +142,15 @@ def _properties(row: Row) -> str:
             for kelvin, number in zip(row["temperatures"], value, strict=True):
                 note = why.get(kelvin) if number is None else each.description
                 lines.append((each.field, kelvin, number, each.unit, note))
+    for field, meaning in _BY_KIND.items():
+        for kind, values in (row.get(field) or {}).items():
+            pairs = zip(row["temperatures"], values, strict=True)
+            lines += [(f"{field}.{kind}", kelvin, value, *meaning) for kelvin, value in pairs]
     headings = ["quantity", "temperature_K", "value", "unit", "description"]
     return pd.DataFrame(lines, columns=headings).to_csv(index=False, float_format="%.8g")
 
 
 def _cif(row: Row) -> str:
-    from pymatgen.core import Structure
     from pymatgen.io.cif import CifWriter
 
-    return str(CifWriter(Structure(**as_plain(row["structure"])), symprec=SYMMETRY_TOLERANCE))
+    return str(CifWriter(as_structure(row["structure"]), symprec=SYMMETRY_TOLERANCE))

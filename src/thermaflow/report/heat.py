@@ -9,11 +9,13 @@ import numpy as np
 from thermaflow.report.blocks import Block, Row, listed, number, percent, table
 from thermaflow.report.figures import COLORS, FREQUENCY, Figure, axis, by_temperature, chart, layer
 from thermaflow.report.quantities import described, diagonal, under_pressure
+from thermaflow.report.samples import KINDS, budget
 from thermaflow.report.series import against_temperature, with_tensor
 from thermaflow.report.temperatures import solved_at, usable
 
 Curves = Mapping[str, Any]  # the conductivity's blob
 
+ALLOY = ("mass_disorder", "bond_disorder", "akhiezer")
 PARTS = ("kappa_particle", "kappa_coherent", "kappa_single_mode")
 
 
@@ -166,6 +168,7 @@ def scattering_terms(row: Row) -> list[str]:
     terms = ["three-phonon processes"] + ["four-phonon processes"] * bool(row.get("four_phonon"))
     if isotopes := settings.get("isotopes"):
         terms.append("natural isotopes" if isotopes is True else "the given isotopes")
+    terms += [KINDS[kind] for kind in ALLOY if kind in (row.get("scattering_shares") or ())]
     if length := settings.get("boundary_length"):
         terms.append(f"boundaries {length:g} µm apart")
     return terms
@@ -182,6 +185,7 @@ def scattering_section(row: Row, curves: Curves, most_modes: int | None) -> Iter
             f"{share:.0%} of the particle part at {kelvin:g} K."
         )
     yield text
+    yield from budget(row, place)
     step = -(-len(modes["frequencies"]) // most_modes) if most_modes else 1
     kept = slice(index, index + 1) if most_modes else slice(None)  # of the temperatures
     columns = {

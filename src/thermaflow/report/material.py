@@ -10,6 +10,7 @@ from thermaflow.report.crystal import crystal_section
 from thermaflow.report.methods import Methods
 from thermaflow.report.quantities import quantities, spoken, target_label
 from thermaflow.report.references import as_text
+from thermaflow.report.samples import sizes_section
 from thermaflow.report.series import series_figure, series_table
 from thermaflow.report.temperatures import NO_VALUE, problems
 from thermaflow.report.trust import cautions, engine_sentence, trust_section
@@ -43,6 +44,7 @@ def material_sections(
         "Thermal conductivity": has_kappa and heat.conductivity_section(row),
         "Where the heat is carried": curves and heat.carriers_section(row, curves),
         "What scatters it": curves and heat.scattering_section(row, curves, most_modes),
+        "Grains, wires and films": has_kappa and sizes_section(row, heat.quoted(row)),
         "Phonons": spectra and phonons.phonon_section(row, spectra),
         "Thermodynamics": has_phonons and phonons.thermodynamics_section(row, is_whole),
         "Thermal expansion": row.get("thermal_expansion")

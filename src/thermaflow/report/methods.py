@@ -7,6 +7,7 @@ from typing import Any
 from thermaflow.report.blocks import Row, listed
 from thermaflow.report.heat import scattering_terms
 from thermaflow.report.quantities import kinds, under_pressure
+from thermaflow.report.samples import by_size, is_alloy
 from thermaflow.report.temperatures import expands, solved_at, usable
 from thermaflow.report.trust import not_included
 
@@ -84,6 +85,13 @@ class Methods:
             f"{limits['force_tolerance']:g} eV/Å for forces and "
             f"{limits['stress_tolerance']:g} GPa for stress."
         )
+        if is_alloy(self.row):
+            yield (
+                "The alloy's lattice, energy and moduli were interpolated between those of its "
+                f"ordered parents and of special quasirandom structures{self.cite('zunger1990')} "
+                f"from sqsgenerator{self.cite('gehringer2023')}, and its thermal properties "
+                "between those of the parents."
+            )
 
     def _of_bulk_modulus(self, settings: Row) -> Iterator[str]:
         yield (
@@ -167,6 +175,13 @@ class Methods:
             f"atoms, {self._drawn(sampling, kelvin)}."
         )
         yield from self._heating(sampling, kelvin)
+        if is_alloy(row):
+            yield "This was done for each parent, and their constants were averaged."
+        if "bond_disorder" in (row.get("scattering_shares") or ()):
+            yield (
+                "Disorder in masses and bonds was treated by the T-matrices of relaxed point "
+                "defects, with their strain fields in the Born approximation."
+            )
         if row["polar"]:
             yield f"Dipole forces were included through Born charges{self.cite('gonze1997')}."
         solved = {"rta": "in the relaxation-time approximation", "iterative": "iteratively"}
@@ -192,4 +207,9 @@ class Methods:
             )
         if row.get("kappa_particle"):
             yield f"The lattice conductivity includes the coherent term{self.cite('isaeva2019')}."
+        if any(by_size(row)):
+            yield (
+                "In grains, wires and films, each mode's conductivity was reduced according to its "
+                "mean free path, for walls that scatter diffusely."
+            )
         yield f"{listed([*not_included(row), 'electrons']).capitalize()} were not included."

@@ -20,6 +20,8 @@ anderson1963 | O. L. Anderson | A simplified method for calculating the Debye te
 feng2016 | T. Feng and X. Ruan | Quantum mechanical prediction of four-phonon scattering rates and
   reduced thermal conductivity of solids | Phys. Rev. B | 93 | 045202 | 2016
   | 10.1103/PhysRevB.93.045202
+gehringer2023 | D. Gehringer and M. Friák and D. Holec | Models of configurationally-complex alloys
+  made simple | Comput. Phys. Commun. | 286 | 108664 | 2023 | 10.1016/j.cpc.2023.108664
 giannozzi2009 | P. Giannozzi and others | QUANTUM ESPRESSO: a modular and open-source software
   project for quantum simulations of materials | J. Phys.: Condens. Matter | 21 | 395502 | 2009
   | 10.1088/0953-8984/21/39/395502
@@ -65,6 +67,8 @@ tamura1983 | S. Tamura | Isotope scattering of dispersive phonons in Ge | Phys. 
   | 1983 | 10.1103/PhysRevB.27.858
 togo2024 | A. Togo and K. Shinohara and I. Tanaka | Spglib: a software library for crystal symmetry
   search | Sci. Technol. Adv. Mater.: Methods | 4 | 2384822 | 2024 | 10.1080/27660400.2024.2384822
+zunger1990 | A. Zunger and S.-H. Wei and L. G. Ferreira and J. E. Bernard | Special quasirandom
+  structures | Phys. Rev. Lett. | 65 | 353 | 1990 | 10.1103/PhysRevLett.65.353
 """
 WORKS = {
     key.strip(): Work(*map(str.strip, fields))

@@ -8,6 +8,7 @@ from thermaflow.extensions import CAUTION_TOPICS
 from thermaflow.report.blocks import Block, Row, items, listed, number, percent
 from thermaflow.report.heat import quoted
 from thermaflow.report.quantities import quantities
+from thermaflow.report.samples import is_alloy
 from thermaflow.report.temperatures import STEMS, constants_of, expands, gaps, sampling_of, usable
 from thermaflow.storage.rows import computed
 
@@ -22,6 +23,8 @@ TOPICS = {
     r"anharmonic": "anharmonic",
     r"poorly converged|max_configurations": "poorly converged",
     r"tuned": "fine-tuning",
+    r"likely to separate": "separates",
+    r"may order": "orders",
 }
 
 
@@ -41,7 +44,7 @@ def engine_sentence(row: Row) -> str:
 def cautions(row: Row) -> dict[str, str]:
     """What a reader must know before quoting a number, by topic. Gaps are told as problems."""
     reasons = gaps(row)
-    stored = (text for stem in STEMS for text in row.get(f"{stem}_warnings") or ())
+    stored = (text for stem in (*STEMS, "alloy") for text in row.get(f"{stem}_warnings") or ())
     found: dict[str, str] = {}
     for text in (*stored, *_implied_cautions(row)):
         if not any(reason in text for reason in reasons):
@@ -107,7 +110,10 @@ def left_out(row: Row) -> Iterator[str]:
     if not row.get("kappa_particle"):
         yield "The coherent part, which is listed apart."
     bounded = row["properties"]["conductivity"]["settings"].get("boundary_length")
-    yield f"Defects{'' if bounded else ' and grain boundaries'}, which lower κ in a real sample."
+    if is_alloy(row):
+        yield "Short-range order, clusters and precipitates: the alloy is taken to be random."
+    defects = "Other defects" if is_alloy(row) else "Defects"
+    yield f"{defects}{'' if bounded else ' and grain boundaries'}, which lower κ in a real sample."
 
 
 def trust_section(row: Row) -> Iterator[Block]:
@@ -120,6 +126,7 @@ def trust_section(row: Row) -> Iterator[Block]:
     ]
     if errors:
         text += f" Over varied crystals its median error against DFT is {listed(errors)}."
+        text += " Those are for ordered crystals." * is_alloy(row)
     elif row["fidelity"] != "dft":
         text += " Its error against DFT has not been measured."
     if row.get("anchor_cells"):
@@ -138,7 +145,8 @@ def trust_section(row: Row) -> Iterator[Block]:
             "same physics. It includes the potential's error, but nothing that is left out below."
         )
     else:
-        text = "The interval of κ was not calibrated for this engine, so its width is a guess."
+        what = "alloys" if is_alloy(row) else "this engine"
+        text = f"The interval of κ was not calibrated for {what}, so its width is a guess."
     place = quoted(row)
     kappa, parts = row["kappa"][place], row["kappa_error_parts"]
     causes = {"configurations": "the finite set of forces", "sampling": "sampled phonon processes"}

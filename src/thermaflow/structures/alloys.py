@@ -79,8 +79,8 @@ def _shares(parts: list[tuple[str, float]]) -> Occupants:
         total = 1
     elif not sums_to_one([share for _, share in parts]):
         raise InputError(
-            f"the fractions of {' and '.join(symbol for symbol, _ in parts)} add up to {total:g} of "
-            f"their sites, not 1. Write vacancies as {VACANCY}, as in Zr0.5Hf0.4{VACANCY}0.1"
+            f"the fractions of {' and '.join(symbol for symbol, _ in parts)} add up to "
+            f"{total:g} of their sites, not 1. Write vacancies as {VACANCY}, as in Zr0.5Hf0.4{VACANCY}0.1"
         )
     shares: Occupants = {}
     for symbol, share in parts:

@@ -27,6 +27,8 @@ TRIAL_SECONDS = 10.0
 TRIAL = {"supercell": 64, "configurations": 8, "max_configurations": 200, "error_target": None}
 TRIAL |= {"fourth_order": False, "for_transport": False}
 SUMS_SECONDS = {"phonons": 0.02, "thermal_expansion": 0.005}  # for each atom and temperature
+ALLOY_SECONDS = {"force_constants": 0.04, "conductivity": 0.13, "phonons": 0.1}  # for each atom
+SUPERCELL_CALLS = {"relaxation": 35, "bulk_modulus": 15, "elasticity": 80}
 TRIAL_ATOMS = 10  # in the largest primitive cell that gets one
 
 
@@ -62,6 +64,13 @@ class Costs:
     def __call__(self, kind: str, material: Material, asked_by: str = "conductivity") -> float:
         """`asked_by` is the property whose settings a step of force constants has."""
         cell, size = self._cell(material) if material.structure else (None, TYPICAL_CRYSTAL)
+        if material.is_alloy:  # its cells have jobs of their own
+            own = ALLOY_SECONDS.get(kind, 0) * size.atoms
+            return JOB_SECONDS + own + (0.4 * self._solving(size) if kind == "conductivity" else 0)
+        if material.structure and material.structure.get("quasirandom"):
+            return JOB_SECONDS + SUPERCELL_CALLS.get(kind, 0) * self._call(max(64, 4 * size.atoms))
+        if kind == "point_defect":
+            return (12 + 300 / size.operations**0.8) * self._call(128)
         if kind == "force_constants":
             sampling = self.samplings[asked_by]
             usual = self._sampling(sampling, size)

@@ -114,7 +114,7 @@ def read_search(spec: Any, folder: Path, reader: StructureReader) -> StructureSe
             raise InputError(f"structure_search: {root} is not a folder of structure files")
         reader.prepare(paths)
         for path in paths:
-            for each in reader.read(path):
+            for each in (each for each in reader.read(path) if not each.is_alloy):
                 name = (path.parent.relative_to(root) / each.name).as_posix()
                 group = search.supplied.setdefault(
                     digest(reduced_counts(each.found["species"])), []

@@ -68,7 +68,7 @@ def measure_defect(
     before = probes.constants(perfect, np.ones_like(present), evaluate)
     change = probes.constants(relaxed.atoms, present, evaluate) - before
     if not guest:
-        # The host's atom stays, without mass, and what it passes on to its neighbours is taken off.
+        # The host's atom stays, without mass; what it passes between its neighbours is taken off.
         change[3:, 3:] += before[3:, :3] @ np.linalg.solve(before[:3, :3], before[:3, 3:])
         change[:3], change[:, :3] = 0, 0
     change *= np.kron(within_reach, np.ones((3, 3)))

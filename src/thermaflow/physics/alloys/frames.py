@@ -15,7 +15,7 @@ from thermaflow.physics.phonons.force_constants import BornCharges, Tensors
 
 # How far a parent's shape may lie from the alloy's: in length, in degrees, and in position over
 # the spacing of atoms.
-_TOLERANCES = {"ltol": 0.15, "angle_tol": 10, "stol": 0.3}
+LENGTH, ANGLE, POSITION = 0.15, 10, 0.3
 
 
 @dataclass(frozen=True)
@@ -85,5 +85,7 @@ def _match(frame: tuple, relaxed: tuple) -> tuple | None:
     from pymatgen.analysis.structure_matcher import StructureMatcher
     from pymatgen.core import Structure
 
-    matcher = StructureMatcher(**_TOLERANCES, primitive_cell=False, attempt_supercell=True)
+    matcher = StructureMatcher(
+        LENGTH, POSITION, ANGLE, primitive_cell=False, attempt_supercell=True
+    )
     return matcher.get_transformation(Structure(*frame), Structure(*relaxed))

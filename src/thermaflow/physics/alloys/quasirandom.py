@@ -3,6 +3,7 @@
 import signal
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 from ase import Atoms
@@ -54,9 +55,10 @@ def quasirandom(alloy: Alloy, start: Cell) -> Quasirandom:
     [guest] = shared.shares.keys() - {commonest(shared.shares)}
     fraction, count = shared.shares[guest], alloy.counts[index]
     unit = alloy.cell(tuple(commonest(each.shares) for each in alloy.sublattices))
-    most = max(ATOMS, len(unit.numbers) * min(FEWEST_CELLS, max(2, round(2 / fraction / count))))
+    fewest = Fraction(fraction * count).limit_denominator(1000).denominator  # cells for whole atoms
+    most = max(ATOMS, len(unit.numbers) * max(fewest, min(FEWEST_CELLS, 4 / fraction / count), 2))
     sites = choose_supercell(
-        unit, most, lambda each: np.rint(np.linalg.det(each)) * count * fraction % 1 == 0
+        unit, int(most), lambda each: np.rint(np.linalg.det(each)) % fewest == 0
     )
     mixed = np.flatnonzero(alloy.frame.numbers[sites.atoms] == index + 1)
     taken = mixed[
@@ -74,6 +76,8 @@ def quasirandom(alloy: Alloy, start: Cell) -> Quasirandom:
 
 def _arrange(lattice: np.ndarray, positions: np.ndarray, guests: int) -> np.ndarray:
     """Which sites the guests take, so that their neighbours are most nearly those of chance."""
+    if guests == 1:
+        return np.arange(len(positions)) == 0
     import sqsgenerator
 
     steps = positions - positions[0]

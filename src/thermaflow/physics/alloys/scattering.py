@@ -51,7 +51,7 @@ class Occupant(NamedTuple):
 
 
 class Site(NamedTuple):
-    count: int  # of the sites like it in the primitive cell
+    copies: int  # of the sites like it in the primitive cell
     geometry: Defect  # for its supercell and its core
     occupants: list[Occupant]
 
@@ -68,8 +68,10 @@ def disorder_rates(
             extra_mass = occupant.mass - masses[site.geometry.core_atoms[0]]
             by_mass = -extra_mass * near.overlap
             by_bonds = (near.elements(occupant, extra_mass) + far) / waves.eigenvalues
-            squares += site.count * occupant.fraction * np.abs(by_mass + by_bonds) ** 2
-            of_masses += site.count * occupant.fraction * (occupant.mass > 0) * np.abs(by_mass) ** 2
+            squares += site.copies * occupant.fraction * np.abs(by_mass + by_bonds) ** 2
+            of_masses += (
+                site.copies * occupant.fraction * (occupant.mass > 0) * np.abs(by_mass) ** 2
+            )
     whole, part = (each.reshape(-1, PAIRS).mean(axis=1) for each in (squares, of_masses))
     kinds, bins = waves.groups.T
     added = np.pi**2 * waves.density[bins] * np.maximum(whole - part, 0)
@@ -105,7 +107,7 @@ def _sound_couplings(waves: "_Waves") -> np.ndarray:
             blocks = np.vecdot(triplets.blocks, strain[:, None, None])
             pairs = Tensors(triplets.atoms[:, :2], triplets.shifts[:, :2], blocks)
             change = DynamicalMatrix(cell, pairs, None, matrix.masses).matrices(points)[:, 0]
-            shifts = (np.vecdot(vectors, change @ vectors, axis=1).real / (2 * squares)).ravel()
+            shifts = (np.vecdot(vectors.mT, (change @ vectors).mT).real / (2 * squares)).ravel()
             shifts -= (np.bincount(bins, shifts, BINS) / counts.clip(1))[bins]
             couplings[band] += np.bincount(bins, shifts**2, BINS) / abs(own[band])
     return couplings / (len(points) * SOUND_DIRECTIONS)
@@ -183,14 +185,14 @@ class _Waves:
             home, left, right = places.reshape(-1, 3).T
             dense = np.zeros((len(sites), 3, 3, len(sites), 3), dtype=np.float32)
             dense[right, :, :, left] = own.blocks.transpose(0, 3, 1, 2)
-            dense = dense.reshape(3 * len(sites), -1)
+            table = dense.reshape(3 * len(sites), -1)
             # The sum rules allow moves relative to this atom, which keeps long waves precise.
             first, second = (
                 (moves - moves[:, home[:1]]).reshape(len(moves), -1)
                 for modes in (self.first, self.second)
                 for moves in [self.amplitudes(modes, sites[:, 0], sites[:, 1:])]
             )
-            parts = np.stack([first.real, first.imag], axis=1).reshape(2 * len(first), -1) @ dense
+            parts = np.stack([first.real, first.imag], axis=1).reshape(2 * len(first), -1) @ table
             sums = parts.reshape(len(first), 6, -1) @ second.view(np.float32).reshape(
                 len(first), -1, 2
             )
@@ -258,7 +260,9 @@ def _far_fields(waves: _Waves, geometry: Defect, displacements: list[np.ndarray]
     cell, matrix = waves.constants.cell, waves.matrix
     sites = Supercell.from_matrix(cell, geometry.matrix)
     divisions, mixing = diagonal_form(geometry.matrix)
-    points = np.indices(divisions).reshape(3, -1).T @ reciprocal_basis(mixing @ sites.cell.lattice)
+    points = np.indices(divisions.tolist()).reshape(3, -1).T @ reciprocal_basis(
+        mixing @ sites.cell.lattice
+    )
     phases = np.exp(1j * points @ (sites.cell_shifts @ cell.lattice).T)
     roots = np.repeat(np.sqrt(matrix.masses), 3) / SQRT_EIGENVALUE_TO_THZ
     stiffness = matrix.matrices(points)[:, 0] * np.outer(roots, roots)

@@ -2,10 +2,10 @@
 
 With y the fractions of a sublattice's main elements, and x that of a dilute one,
 
-    P = Σ_parents (Π y) P_parent + Σ_pairs 4 y y′ (P_½ − their parents' mean) + Σ 8 x (P_⅛ − P_host)
+    P = Σ_parents (Π y) P_parent + Σ_pairs 4 y y′ (P_½ − their parents' mean) + Σ x/f (P_f − P_host)
 
-where P_½ and P_⅛ are of quasirandom supercells. No cell depends on the fractions, so all the
-compositions of a series share them.
+where P_½ and P_f are of quasirandom supercells with those fractions. No cell depends on y or x, so
+all the compositions of a series share them.
 """
 
 import itertools
@@ -38,7 +38,8 @@ NUMBERS = atomic_numbers | {VACANCY: 0}
 DILUTE = 0.05
 # The most of a sublattice that is described as defects of its host, with no parent of their own.
 MOST_DEFECTS = 0.25
-DILUTE_CELL = 1 / 8  # the fraction in a dopant's supercell
+DENSE_DEFECTS = 1 / 8  # the fraction in the supercell of defects that are not dilute
+SPARSE_ATOMS = 100  # at most, in the supercell that has one defect
 MOST_PARENTS = 32
 FRAME_VOLUME = 20.0  # Å³ per site
 
@@ -187,7 +188,11 @@ class Alloy:
         for swap in self.swaps():
             own, weight = self.sublattices[swap.sublattice], self.parents[swap.host]
             if swap.guest not in own.main:
-                yield Mixture(swap, DILUTE_CELL, weight * own.shares[swap.guest] / DILUTE_CELL)
+                share, fraction = own.shares[swap.guest], DENSE_DEFECTS
+                if share < DILUTE:
+                    cells = 2 ** max(1, int(math.log2(SPARSE_ATOMS / self.counts.sum())))
+                    fraction = min(1 / (cells * int(self.counts[swap.sublattice])), fraction)
+                yield Mixture(swap, fraction, weight * share / fraction)
             elif swap.host < swap.end:
                 yield Mixture(swap, 0.5, 4 * weight * own.main[swap.guest])
 

@@ -100,7 +100,7 @@ def _shared_sites(cell: Cell, isotopes: bool | Isotopes) -> Iterator[tuple]:
     """Each with its elements' shares of its atoms, masses and variances."""
     for atom, fractions in enumerate(() if cell.occupancies is None else cell.occupancies[:, 1:]):
         if len(present := np.flatnonzero(fractions)) > 1:
-            masses, variances = np.array([element_mass(z + 1, isotopes) for z in present]).T
+            masses, variances = np.array([element_mass(int(z) + 1, isotopes) for z in present]).T
             yield atom, fractions[present] / fractions.sum(), masses, variances
 
 

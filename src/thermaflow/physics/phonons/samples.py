@@ -76,7 +76,7 @@ def scattering_budget(solved: Conductivity) -> dict[str, dict[str, list[float]]]
     beyond the mesh have the anharmonic shares of its innermost ones, as nothing else reaches them.
     """
     rates, parts = solved.rates, solved.solution.mode_kappa
-    total = sum(rates.values())
+    total = np.sum(list(rates.values()), axis=0)
     beyond = np.maximum(solved.kappa_particle - parts.sum(axis=(0, 1)), 0)
     whole = parts.sum(axis=(0, 1)) + beyond
     inner = {k: rates[k][1, :3].sum(axis=0) for k in ANHARMONIC if k in rates}

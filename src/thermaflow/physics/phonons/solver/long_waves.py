@@ -99,7 +99,7 @@ def _sound(matrix: DynamicalMatrix, directions: np.ndarray, size: float) -> tupl
         matrices = matrix.matrices(wavevectors, gradient=True)
         squares, vectors = np.linalg.eigh(matrices[:, 0])
         frequencies, vectors = np.sqrt(np.abs(squares[:, :3])), vectors[:, None, :, :3]
-        gradients = np.vecdot(vectors, matrices[:, 1:] @ vectors, axis=2).real.mT
+        gradients = np.sum(vectors.conj() * (matrices[:, 1:] @ vectors), axis=2).real.mT
         slopes.append(frequencies / size)
         velocities.append(np.pi * gradients / frequencies[..., None])
     return np.concatenate(slopes), np.concatenate(velocities)
