@@ -34,6 +34,7 @@ class ScreeningMaker(PropertyMaker):
     prototypes: bool = False
 
     kind: ClassVar[str] = "screening"
+    revision: ClassVar[int] = 2
     in_row: ClassVar[bool] = False
 
     def settings(self) -> dict[str, Any]:

@@ -70,7 +70,9 @@ def elemental_crystals() -> list[Template]:
 
 @cache
 def templates() -> list[Template]:
-    """Those, the textbook prototypes, and the AFLOW library that comes with pymatgen."""
+    """Those, the textbook prototypes, common types, and the AFLOW library of pymatgen."""
+    packed = files("thermaflow").joinpath("data/structure_types.json.gz").read_bytes()
+    common = [Template(**each) for each in json.loads(gzip.decompress(packed))["crystals"]]
     textbook = [
         Template(kind, to_plain(build_prototype(f"{kind}:{each.example}")[1]))
         for kind, each in PROTOTYPES.items()
@@ -86,7 +88,7 @@ def templates() -> list[Template]:
                 "coords": [site["abc"] for site in sites],
             }
             aflow.append(Template(entry["tags"]["aflow"], structure))
-    return ground_states() + elemental_crystals() + textbook + aflow
+    return ground_states() + elemental_crystals() + textbook + common + aflow
 
 
 def decorated(counts: Mapping[str, int], held_out: bool = False) -> dict[str, Atoms]:
