@@ -11,11 +11,13 @@ from scipy.stats import spearmanr
 
 from thermaflow import api
 from thermaflow.studies.half_heusler import TABLE_SETTINGS
+from thermaflow.studies.half_heusler.site_model import PROBED
 
 TEMPERATURES = (300, 500, 700)
 FIELDS = (
     *("volume_per_atom", "density", "bulk_modulus", "bulk_modulus_hill", "shear_modulus"),
     *("debye_temperature", "debye_temperature_voigt", "kappa_slack"),
+    *PROBED,
 )
 
 
@@ -48,7 +50,7 @@ def main() -> None:
     parser.add_argument("--out", default="half_heusler.thermaflow")
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
-    campaign = campaign_of(names(), "bulk_modulus", "elasticity", "conductivity")
+    campaign = campaign_of(names(), "bulk_modulus", "elasticity", "estimates", "conductivity")
     campaign["settings"] = TABLE_SETTINGS
     with_cells = [path.stem.partition("-")[2] for path in (HERE / "dft_cells").iterdir()]
     found = api.run(campaign, out=args.out, workers=args.workers).rows

@@ -8,6 +8,7 @@ from thermaflow import studies as studies  # registers them, in every process
 # Imported on first use, so that commands start quickly.
 _EXPORTS = {
     "run": "api",
+    "predict": "api",
     "dry_run": "api",
     "write_report": "report.page",
     "export_results": "report.export",
@@ -35,6 +36,7 @@ _EXPORTS = {
     "PhononsMaker": "properties.phonons",
     "ThermalExpansionMaker": "properties.thermal_expansion",
     "ConductivityMaker": "properties.conductivity",
+    "EstimatesMaker": "properties.estimates",
     "InputError": "errors",
 }
 __all__ = list(_EXPORTS)

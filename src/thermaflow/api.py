@@ -89,6 +89,22 @@ def run(
         return Run(graph.campaign, results, *graph.results(results), ended, lost)
 
 
+def predict(
+    model: str, inputs: Any, level: float = 0.9, tdep: bool = False, **kwargs: Any
+) -> list[dict[str, Any]]:
+    """Predict with a shipped model. It gives a row for each material, and takes `run`'s options.
+
+    model: "melting" or "conductivity".
+    inputs: one of a campaign's `materials`, or a list of them.
+    level: the probability of the intervals, as a fraction.
+    tdep: also compute the conductivity, which the half-Heuslers' model then takes as a feature.
+    """
+    from thermaflow.studies import predictions
+
+    inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return predictions.predict(model, inputs, level, tdep, lambda each: run(each, **kwargs).rows)
+
+
 @path_errors()
 def dry_run(
     campaign: CampaignLike,

@@ -2,24 +2,20 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from thermaflow.cli.arguments import add_run_options
 from thermaflow.cli.output import print_json, print_table, printable
 from thermaflow.cli.reproduce import add_json
 from thermaflow.cli.run import run_with_progress
 
-if TYPE_CHECKING:
-    from thermaflow.studies.shipped import ShippedModel
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     models = parser.add_subparsers(dest="model", required=True, metavar="MODEL")
     melting = models.add_parser("melting", help="melting temperature, with an interval")
-    conductivity = models.add_parser("conductivity", help="a half-Heusler's lattice conductivity")
+    conductivity = models.add_parser("conductivity", help="lattice conductivity, with an interval")
     conductivity.add_argument(
-        "--tdep", action="store_true", help="also compute it, as a feature: slower, more accurate"
+        "--tdep", action="store_true", help="also compute it; a half-Heusler's model uses that"
     )
     for model in (melting, conductivity):
         model.add_argument(
@@ -34,42 +30,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.model == "melting":
-        from thermaflow.studies.melting.predictor import MeltingModel
+    from thermaflow.studies.predictions import predict
 
-        rows, target = _predict(MeltingModel(args.level), args), "melting_temperature"
-    else:
-        from thermaflow.studies.half_heusler.predictor import ConductivityModel
+    def compute(campaign: dict[str, Any]) -> list[dict[str, Any]]:
+        return run_with_progress(campaign, args).rows
 
-        rows, target = _predict(ConductivityModel(args.level, args.tdep), args), "kappa"
+    rows = predict(args.model, args.inputs, args.level, getattr(args, "tdep", False), compute)
     if args.json:
         print_json(rows)
     else:
         (_print_melting if args.model == "melting" else _print_conductivity)(rows, args.level)
-    return int(all(row[target] is None for row in rows))
-
-
-def _predict(model: "ShippedModel", args: argparse.Namespace) -> list[dict[str, Any]]:
-    """The inputs' rows, in order. Any that the model does not ship is computed."""
-    shipped = {text: row for text in args.inputs if (row := model.shipped_row(text))}
-    rows = list(shipped.values())
-    if others := [text for text in args.inputs if text not in shipped]:
-        campaign = {"name": "predict", "materials": others, **model.campaign}
-        rows += run_with_progress(campaign, args).rows
-    places = {Path(text).stem.rpartition(":")[2]: i for i, text in enumerate(args.inputs)}
-    return model.predict(sorted(rows, key=lambda row: places.get(row["name"], len(args.inputs))))
+    return int(all(row["status"] != "ok" for row in rows))
 
 
 def _print_conductivity(rows: Sequence[dict[str, Any]], level: float) -> None:
-    def cells(row: dict[str, Any]) -> list[Any]:
-        at = row["temperatures"].index(500)
-        kappas = [row["kappa"][at], *row["kappa_interval"][at]] if row["kappa"] else [None] * 3
-        values = [*kappas, row["computed_kappa_500K"], row["published_kappa_500K"]]
-        return [row["name"], row["half_heusler"], *(x and float(f"{x:.3g}") for x in values)]
+    optional = {
+        "computed_kappa_500K": "computed, 500 K",
+        "published_kappa_500K": "published, 500 K",
+    }
+    optional = {name: text for name, text in optional.items() if any(row[name] for row in rows)}
 
-    headers = ["name", "sites", "predicted κ", f"{level:.0%} from", "to", "our TDEP", "published"]
-    print_table(headers, map(cells, rows))
-    print("\nκ is at 500 K, in W/(m K). The middle element of `sites` is on 4c.")
+    def cells(row: dict[str, Any]) -> list[Any]:
+        kappa = row["kappa"]
+        values = [kappa[0], *row["kappa_interval"][0], kappa[1]] if kappa else [None] * 4
+        values += [row[name] for name in optional]
+        crystal = (
+            f"half-Heusler {name}" if (name := row["half_heusler"]) else row.get("space_group")
+        )
+        return [row["name"], crystal, *(x and float(f"{x:.3g}") for x in values)]
+
+    headers = ["name", "crystal", "predicted κ, 300 K", f"{level:.0%} from", "to", "500 K"]
+    print_table([*headers, *optional.values()], map(cells, rows))
+    print("\nκ is the lattice's, in W/(m K).")
     _print_notes(rows, "published", "kappa_500K")
 
 
@@ -77,19 +69,21 @@ def _print_melting(rows: Sequence[dict[str, Any]], level: float) -> None:
     def cells(row: dict[str, Any]) -> list[Any]:
         interval = row["melting_temperature_interval"] or [None, None]
         kelvins = [row["melting_temperature"], *interval, row["measured_melting_temperature"]]
-        descriptors = [row.get(name) for name in ("space_group", "cohesive_energy", "bulk_modulus")]
-        return [row["name"], *descriptors, *(value and round(value) for value in kelvins)]
+        return [row["name"], row.get("space_group"), *(each and round(each) for each in kelvins)]
 
-    headers = ["name", "group", "E_coh (eV)", "B (GPa)", "predicted T_m (K)"]
-    print_table([*headers, f"{level:.0%} from", "to", "measured"], map(cells, rows))
+    headers = ["name", "group", "predicted T_m (K)", f"{level:.0%} from", "to", "measured"]
+    print_table(headers, map(cells, rows))
     _print_notes(rows, "measured", "melting_temperature")
 
 
 def _print_notes(rows: Sequence[dict[str, Any]], source: str, target: str) -> None:
-    notes = [
-        f"{r['name']} is an extrapolation: {r['extrapolation']}" for r in rows if r["extrapolation"]
-    ]
-    notes += [f"{r['name']} is {r['status']}: {r['reason']}" for r in rows if r["reason"]]
+    notes = []
+    for row in rows:
+        if row["reason"]:
+            notes.append(f"{row['name']} has no prediction: {row['reason']}")
+        elif row["extrapolation"]:
+            notes.append(f"{row['name']} is an extrapolation: {row['extrapolation']}")
+        notes += [f"{row['name']}: {each}" for each in row.get("warnings", ())]
     if any(row[f"{source}_{target}"] for row in rows):
         notes.append(f"The model was trained on the {source} values shown.")
     if notes:

@@ -1,20 +1,42 @@
 """The predictors and sets that have a name: the general ones, and those that studies add."""
 
-import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from pkgutil import resolve_name
 
 from thermaflow.errors import InputError
 from thermaflow.extensions import PREDICTORS
 from thermaflow.learning.chemistry import COMPOSITION, composition_predictors
+from thermaflow.learning.elements import ELEMENTS, element_predictors, elemental_cohesive_energies
 from thermaflow.learning.formulas import atomic_fractions
 from thermaflow.units import EV_PER_A3_TO_GPA
 
 COMPUTED = ("volume_per_atom", "nearest_neighbor_distance", "cohesive_energy", "bulk_modulus")
+# Columns of the property `estimates`, with what each is.
+VIBRATIONS = {
+    "probe_log_kappa_300nm": "Conductivity at 300 K of the springs, with free paths up to 300 nm",
+    "probe_log_kappa_coherent": "Its coherent part",
+    "probe_log_kappa_anisotropy": "Its greatest over its least, by direction",
+    "probe_log_carrier_speed": "Mean speed of the phonons that carry the heat, in 9.82 km/s",
+    "probe_log_anharmonicity": "Even over odd forces at 300 K",
+    "probe_gruneisen": "Mean Grüneisen parameter",
+    "probe_log_lindemann_ratio": "Root mean square displacement at 300 K, over the mean spacing",
+    "probe_log_rattling": "The greatest mean square displacement of an atom, over the mean",
+    "probe_log_imaginary_share": "The share of imaginary modes, plus 0.002",
+    "probe_log_median_frequency": "In THz",
+    "probe_log_highest_frequency": "In THz",
+    "probe_log_bulk_modulus": "Hill average, in GPa",
+    "probe_log_shear_modulus": "Hill average, in GPa",
+    "probe_log_volume": "Å³ per atom",
+    "probe_log_atoms": "In the primitive cell",
+    "probe_log_coordination": "Effective number of nearest neighbours, plus 0.5",
+    "probe_log_mass_ratio": "The heaviest atom over the lightest",
+    "probe_cohesive_energy": "eV per atom",
+    "probe_formation_energy": "eV per atom",
+}
+LEARNED = tuple(f"learned_{number}" for number in range(1, 17))
 
 
 @dataclass(frozen=True)
@@ -27,15 +49,9 @@ class Predictors:
     derived: dict[str, tuple[Callable[..., float], tuple[str, ...]]] = field(default_factory=dict)
 
 
-@cache
-def _elemental_cohesive_energies() -> dict[str, float]:
-    text = files("thermaflow").joinpath("data/elemental_references.json").read_text("utf-8")
-    return {name: each["cohesive_energy"] for name, each in json.loads(text)["elements"].items()}
-
-
 def formation_energy(formula: str, cohesive_energy: float) -> float:
     """In eV per atom, from the PBE cohesive energies of the elements; negative when bound."""
-    known = _elemental_cohesive_energies()
+    known = elemental_cohesive_energies()
     parts = atomic_fractions(formula)
     if lacking := [symbol for symbol, _ in parts if symbol not in known]:
         raise InputError(f"{lacking[0]} has no tabulated cohesive energy")
@@ -49,8 +65,15 @@ def elastic_energy(bulk_modulus: float, volume_per_atom: float) -> float:
 
 _ELASTIC = ("bulk_modulus", "volume_per_atom")
 GENERAL = Predictors(
-    sets={"computed": COMPUTED, "composition": COMPOSITION},
-    from_formula=dict.fromkeys(COMPOSITION, composition_predictors),
+    sets={
+        "computed": COMPUTED,
+        "composition": COMPOSITION,
+        "elements": ELEMENTS,
+        "vibrations": tuple(VIBRATIONS),
+        "learned": LEARNED,
+    },
+    from_formula=dict.fromkeys(COMPOSITION, composition_predictors)
+    | dict.fromkeys(ELEMENTS, element_predictors),
     derived={
         "formation_energy": (formation_energy, ("formula", "cohesive_energy")),
         "elastic_energy": (elastic_energy, _ELASTIC),

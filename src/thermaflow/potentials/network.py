@@ -157,6 +157,15 @@ class CompiledNetwork:
         """Atomic energies in eV, and their sum's gradient with respect to the edge vectors."""
         return self._passes(graph, None)[:2]
 
+    def invariants(self, graph: Graph) -> np.ndarray:
+        """What each layer knows of each atom, whatever its orientation: (atoms, all scalars)."""
+        [blocks] = self._share_out(graph, 1)
+        features, scalars = self._embedding[graph.numbers], []
+        for layer in self._layers:
+            features, _ = layer.forward(features, lambda work: [work(blocks)], False)
+            scalars.append(features[:, : layer.channels[0]])
+        return np.hstack(scalars)
+
     def with_weight_gradients(
         self, graph: Graph, factors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Arrays]:

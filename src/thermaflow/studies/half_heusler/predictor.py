@@ -1,37 +1,33 @@
-"""The shipped half-Heusler data, and the model behind `thermaflow predict conductivity`."""
+"""The shipped half-Heusler data, and the family's own model in `predict conductivity`."""
 
 import csv
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from thermaflow.formats.training_tables import read_labels
-from thermaflow.learning.active_sampling import Components, Coverage
-from thermaflow.learning.dataset import Dataset, Sample, build_dataset, predictor_row
-from thermaflow.learning.study import Prediction
-from thermaflow.studies.half_heusler import COMPUTED_TABLE, PUBLISHED_TABLE, TABLE_SETTINGS
-from thermaflow.studies.half_heusler.site_model import ELASTIC, SiteModel, site_features
+from thermaflow.learning.dataset import Dataset, Sample, build_dataset
+from thermaflow.learning.pretrained import Estimate
+from thermaflow.learning.study import predict_rows
+from thermaflow.storage.rows import Row
+from thermaflow.studies.half_heusler import COMPUTED_TABLE, PUBLISHED_TABLE
+from thermaflow.studies.half_heusler.site_model import ELASTIC, PROBED, SiteModel, site_features
 from thermaflow.studies.half_heusler.sites import (
     CLOSED_SHELLS,
     Sites,
     canonical,
-    site_name,
     sites_of,
     valence_electrons,
 )
-from thermaflow.studies.shipped import Row, ShippedModel
 
 TARGET = "kappa_500K"
 TEMPERATURE = 500.0  # K, of the published values
-TEMPERATURES = (300.0, 500.0, 700.0)
 PUBLISHED = f"published_{TARGET}"
 CALCULATED = f"computed_{TARGET}"
-COMPUTED = (*ELASTIC, "density")
-# The solver's other outputs would be taken for parts of the prediction.
-_SOLVED = re.compile("kappa_(particle|single|coherent|tensor|on_mesh|error|interval|typical)")
+COMPUTED = (*ELASTIC, *PROBED, "density")
 
 
 @cache
@@ -70,60 +66,48 @@ def best_features(rows: Sequence[Row], with_tdep: bool) -> np.ndarray:
     return np.array([list(_site_features(row, with_tdep).values()) for row in rows])
 
 
-class ConductivityModel(ShippedModel):
-    """`SiteModel` on all the published values. `with_tdep` adds our own computed conductivity
-    to its features."""
+def shipped_row(text: str) -> Row | None:
+    """The row of an input that the paper has, which then needs no engine."""
+    kind, _, name = text.partition(":")
+    if kind != "half-heusler" or not re.fullmatch("([A-Z][a-z]?){3}", name := name.strip()):
+        return None
+    row = shipped_rows().get(canonical(sites_of(name)))
+    return {**row, "name": name} if row else None
 
-    def __init__(self, level: float = 0.9, with_tdep: bool = False) -> None:
-        rows = [row for row in published_rows()[0] if row[CALCULATED] or not with_tdep]
-        self.with_tdep, self.paper = with_tdep, paper_dataset(rows, "tier1")
-        names, X = tuple(_site_features(rows[0], with_tdep)), best_features(rows, with_tdep)
-        super().__init__(SiteModel(), replace(self.paper, predictors=names, X=X), level)
-        self.components = Components.of(self.paper.X)
-        properties = ["elasticity", "conductivity"] if with_tdep else ["elasticity"]
-        self.campaign = {"properties": properties, "structure_search": {"half_heusler": True}}
-        self.campaign["settings"] = TABLE_SETTINGS
 
-    def shipped_row(self, text: str) -> Row | None:
-        kind, _, name = text.partition(":")
-        row = shipped_rows().get(canonical(sites_of(name))) if kind == "half-heusler" else None
-        return {**row, "name": name.strip()} if row else None
+def known_values(row: Row) -> Row:
+    """The paper's conductivity and our computed one, where the row has them."""
+    known = (
+        shipped_rows().get(canonical(sites_of(name)), {}) if (name := row["half_heusler"]) else {}
+    )
+    computed = row.get("kappa") and row["kappa"][row["temperatures"].index(TEMPERATURE)]
+    return {CALCULATED: row.get(CALCULATED, computed), PUBLISHED: known.get(PUBLISHED)}
 
-    def blank(self, row: Row) -> Row:
-        name = row.get("half_heusler") or site_name(row)
-        known = shipped_rows().get(canonical(sites_of(name)), {}) if name else {}
-        blank = {
-            CALCULATED: row.get("kappa") and row["kappa"][row["temperatures"].index(TEMPERATURE)],
-            **{key: value for key, value in row.items() if not _SOLVED.match(key)},
-            "half_heusler": name,
-            PUBLISHED: known.get(PUBLISHED),
-            "kappa_source": "predicted",
-            "temperatures": list(TEMPERATURES),
-            **dict.fromkeys(["kappa", "kappa_error", "kappa_interval", "trusted", "extrapolation"]),
-        }
-        if name is None and row.get("structure"):
-            blank.update(status="failed", reason="prediction: the model is for half-Heuslers")
-        return blank
 
-    def features(self, row: Row) -> list[float]:
-        return list(_site_features(row, self.with_tdep).values())
+def estimate(row: Row, level: float, with_tdep: bool) -> Estimate | None:
+    """κ at 500 K. None unless it is a half-Heusler of elements that the paper's compounds have."""
+    elements = {symbol for each in published_rows()[0] for symbol in sites_of(each["name"])}
+    if not (row["half_heusler"] and elements.issuperset(sites := sites_of(row["half_heusler"]))):
+        return None
+    with_tdep = with_tdep and bool(row[CALCULATED])
+    features = _site_features(row, with_tdep)
+    with threadpool_limits(1):
+        model, training = _fitted(with_tdep)
+        X = np.array([list(features.values())])
+        [found] = predict_rows(model, training, X, list(features), level)
+    reasons = [row.get("estimated_kappa_doubt"), found["extrapolation"]]
+    if (count := sum(map(valence_electrons, sites))) not in CLOSED_SHELLS:
+        reasons.insert(0, f"it has {count} valence electrons, and the training compounds 8 or 18")
+    doubt = "; ".join(filter(None, reasons)) or None
+    return Estimate(found["prediction"], [found["low"], found["high"]], doubt)
 
-    def fields(self, row: Row, prediction: Prediction) -> Row:
-        sites = sites_of(row["half_heusler"])
-        reasons = [self.new_elements(sites)]
-        if (count := sum(map(valence_electrons, sites))) not in CLOSED_SHELLS:
-            reasons.append(f"it has {count} valence electrons, and the training compounds 8 or 18")
-        X = np.vstack([self.paper.X, predictor_row(_sample(row), self.paper.predictors)])
-        coverage = Coverage(self.components.coordinates(X), np.arange(len(X) - 1))
-        reasons.append(coverage.doubts()[-1] or prediction["extrapolation"])
-        # Three-phonon scattering gives 1/T.
-        scales = [TEMPERATURE / kelvin for kelvin in TEMPERATURES]
-        return {
-            "kappa": [scale * prediction["prediction"] for scale in scales],
-            "kappa_interval": [[s * prediction["low"], s * prediction["high"]] for s in scales],
-            "extrapolation": "; ".join(filter(None, reasons)) or None,
-            "trusted": not any(reasons),
-        }
+
+@cache
+def _fitted(with_tdep: bool) -> tuple[SiteModel, np.ndarray]:
+    """On all the published values. That takes a moment, so no fit is shipped."""
+    rows = [row for row in published_rows()[0] if row[CALCULATED] or not with_tdep]
+    X = best_features(rows, with_tdep)
+    return SiteModel().fit(X, [row[PUBLISHED] for row in rows]), X
 
 
 def _sample(row: Row) -> Sample:

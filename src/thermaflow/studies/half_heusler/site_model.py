@@ -10,7 +10,17 @@ from thermaflow.learning.gaussian_process import GaussianProcess
 from thermaflow.studies.half_heusler.features import element_values, tabulated_features
 from thermaflow.studies.half_heusler.sites import Sites, canonical
 
-# The fields of a row that it takes. Conductivity goes roughly as a power of each.
+# The fields of a row that it takes: those of the property `estimates`,
+PROBED = (
+    "probe_log_volume",
+    "probe_log_bulk_modulus",
+    "probe_log_shear_modulus",
+    "probe_log_kappa_300nm",
+    "probe_log_anharmonicity",
+    "probe_gruneisen",
+    "probe_log_rattling",
+)
+# or these beside a computed conductivity, which goes roughly as a power of each.
 ELASTIC = (
     "volume_per_atom",
     "bulk_modulus_hill",
@@ -28,7 +38,11 @@ def site_features(
 ) -> dict[str, float]:
     """The less electronegative of the outer elements counts as 4a."""
     masses, allens, radii = zip(*map(element_values, canonical(sites)), strict=True)
-    features = {f"log_{name}": math.log(row[name]) for name in ELASTIC}
+    if computed_kappa is None:
+        features = {name: row[name] for name in PROBED}
+    else:
+        features = {f"log_{name}": math.log(row[name]) for name in ELASTIC}
+        features["log_computed_kappa"] = math.log(computed_kappa)
     for site, mass, allen in zip(SITES, masses, allens, strict=True):
         features |= {f"log_mass_{site}": math.log(mass), f"allen_{site}": allen}
     # An atom that is small for its cage rattles, and scatters the phonons that carry heat.
@@ -37,17 +51,16 @@ def site_features(
         filled = (radii[one] + radii[other]) / (distance * lattice)
         features[f"filling_{SITES[one]}_{SITES[other]}"] = filled
     contrast = tabulated_features("".join(sites))
-    features |= {name: contrast[name] for name in ("mass_ratio", "mass_sigma")}
-    if computed_kappa is not None:
-        features["log_computed_kappa"] = math.log(computed_kappa)
-    return features
+    return features | {name: contrast[name] for name in ("mass_ratio", "mass_sigma")}
 
 
 class SiteModel(Regressor):
     """A Matérn process on ln κ, with a linear trend and a length for each of `site_features`."""
 
+    scores_: list[float]  # worked out when the first interval is asked for
+
     def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
-        self.logs_, self.inputs_ = np.log(y), Z
+        self.logs_, self.inputs_, self.scores_ = np.log(y), Z, []
         self.process_ = _process().fit(Z, self.logs_)
         self.cv_residuals_ = y - y * np.exp(-self.process_.cv_residuals_)
 
@@ -60,8 +73,8 @@ class SiteModel(Regressor):
     def _half_width(self, Z: np.ndarray, level: float) -> np.ndarray:
         """The process's spread, scaled to its errors when refitted without each fold. With this
         many lengths, the residuals of a kernel that has seen every row would be too small."""
-        scores = []
-        for fold, rest, logs in cross_validation(self.inputs_, self.logs_):
+        scores = self.scores_
+        for fold, rest, logs in () if scores else cross_validation(self.inputs_, self.logs_):
             process, held_out = _process().fit(rest, logs), self.inputs_[fold]
             errors = self.logs_[fold] - process.predict(held_out)
             scores += list(errors / process.predict_std(held_out, noise=True))

@@ -1,22 +1,18 @@
-"""The shipped melting data, and the model behind `thermaflow predict melting`."""
+"""The paper's compounds, with their shipped descriptors and measured melting points."""
 
 import csv
 from functools import cache
-from pathlib import Path
 
 from thermaflow.errors import InputError
 from thermaflow.formats.training_tables import read_labels
-from thermaflow.learning.dataset import Dataset, Sample, build_dataset, predictor_row
-from thermaflow.learning.formulas import atomic_fractions, composition_key
-from thermaflow.learning.models import make_model
+from thermaflow.learning.dataset import Dataset, Sample, build_dataset
+from thermaflow.learning.formulas import composition_key
 from thermaflow.learning.predictors import COMPUTED
-from thermaflow.learning.study import Prediction
+from thermaflow.storage.rows import Row
 from thermaflow.studies.melting import DESCRIPTOR_TABLE, PUBLISHED_TABLE
-from thermaflow.studies.shipped import Row, ShippedModel
 
 TARGET = "melting_temperature"
 MEASURED = f"measured_{TARGET}"
-INTERVAL = f"{TARGET}_interval"
 BEST_PREDICTORS = "melting"
 ENGINE = {"functional": "PBE"}  # the default potential, with the paper's functional
 DESCRIPTORS = (*COMPUTED, "clamped_modulus")
@@ -66,32 +62,3 @@ def melting_dataset(predictors: str, unlabelled: bool = False) -> Dataset:
     """The 248 compounds on one predictor set; with `unlabelled`, the other shipped rows too."""
     rows = shipped_rows() if unlabelled else _labelled_by_composition().values()
     return build_dataset([_sample(row) for row in rows], TARGET, [predictors])
-
-
-class MeltingModel(ShippedModel):
-    """The model `best` on all 248 compounds, with intervals at `level`."""
-
-    def __init__(self, level: float = 0.9) -> None:
-        super().__init__(make_model("best"), melting_dataset(BEST_PREDICTORS), level)
-        self.campaign = {"properties": ["bulk_modulus", "cohesive_energy"], "engine": ENGINE}
-
-    def shipped_row(self, text: str) -> Row | None:
-        row = None if Path(text).exists() else training_row(text)
-        return {**row, "name": text} if row else None
-
-    def blank(self, row: Row) -> Row:
-        return dict.fromkeys([TARGET, INTERVAL, "extrapolation", MEASURED]) | row
-
-    def features(self, row: Row) -> tuple[float, ...]:
-        return predictor_row(_sample(row), self.data.predictors)
-
-    def fields(self, row: Row, prediction: Prediction) -> Row:
-        elements = [symbol for symbol, _ in atomic_fractions(row["formula"])]
-        ternary = "no training compound has over two elements" if len(elements) > 2 else None
-        reasons = [self.new_elements(elements) or ternary, prediction["extrapolation"]]
-        return {
-            TARGET: prediction["prediction"],
-            INTERVAL: [prediction["low"], prediction["high"]],
-            MEASURED: (training_row(row["formula"]) or {}).get(MEASURED),
-            "extrapolation": "; ".join(filter(None, reasons)) or None,
-        }

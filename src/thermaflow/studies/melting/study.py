@@ -17,11 +17,8 @@ from thermaflow.learning.stepwise import StepwiseLeastSquares
 from thermaflow.learning.validation import grouped_splits, random_splits, validate
 from thermaflow.studies.melting.predictor import (
     BEST_PREDICTORS,
-    INTERVAL,
     TARGET,
-    MeltingModel,
     melting_dataset,
-    shipped_rows,
 )
 from thermaflow.tasks import run_tasks
 
@@ -150,7 +147,8 @@ def predict_nitrides_and_group_14() -> dict[str, Any]:
     carbon = float(Element("C").melting_point)
     widened = StepwiseLeastSquares().fit(np.vstack([X, data.X[names.index("C")]]), [*y, carbon])
     low_after, high_after = widened.confidence_interval(wanted)
-    best = MeltingModel().predict([shipped_rows()[i] for i in shown])
+    ours = melting_dataset(BEST_PREDICTORS, unlabelled=True).X
+    best = make_model("best").fit(ours[data.labelled], y)
     columns = {
         "name": [names[i] for i in shown],
         "measured": [data.samples[i].label for i in shown],
@@ -158,8 +156,8 @@ def predict_nitrides_and_group_14() -> dict[str, Any]:
         "ols": linear.predict(wanted).tolist(),
         "ols_half_width": ((high - low) / 2).tolist(),
         "ols_half_width_with_carbon": ((high_after - low_after) / 2).tolist(),
-        "best": [row[TARGET] for row in best],
-        "best_interval": [row[INTERVAL] for row in best],
+        "best": best.predict(ours[shown]).tolist(),
+        "best_interval": np.transpose(best.predict_interval(ours[shown])).tolist(),
         "extrapolation": extrapolation_reasons(X, wanted, data.predictors),
     }
     rows = [dict(zip(columns, each, strict=True)) for each in zip(*columns.values(), strict=True)]
