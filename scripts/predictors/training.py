@@ -1,12 +1,13 @@
-"""Fit a Gaussian process to a table of features and labels, and condense it to a `Pretrained`."""
+"""Fit a Gaussian process to a table of features and labels, and store it as a `Pretrained`."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag, inv, solve
+from scipy.linalg import inv, solve
 from scipy.spatial.distance import cdist
+from scipy.stats import chi2
 from sklearn.cluster import KMeans
 from sklearn.linear_model import GammaRegressor
 from sklearn.model_selection import GroupKFold
@@ -16,7 +17,8 @@ from thermaflow.learning.base import subsample
 from thermaflow.learning.kernels import BROAD, Kernel, fit_kernel
 from thermaflow.learning.pretrained import Pretrained, spread_terms, terms
 
-TUNING_ROWS = 1000
+TUNING_ROWS, CLUSTERS = 1000, 60
+RIPPLES = np.arange(0.25, 6, 0.5)  # radians in a standard deviation
 DISPUTED_NOISE = 6  # times the variance of another label
 MARGIN = 1.0  # standard deviations beyond the training range, at which a feature is clipped
 
@@ -26,14 +28,15 @@ class Design:
     is_logarithmic: bool  # or else the root of the label is fitted
     groups: dict[str, float]  # the prefix of some features' names, and their weight
     relevance: float  # how freely each feature's length is tuned
-    centres: float  # for each row
-    tail: float | None = None  # Student's degrees of freedom, for labels with gross errors
+    tail: float  # Student's degrees of freedom, as some labels have gross errors
+    additive: float  # the variance of a sum of one rough function of each feature
+    waves: int
     lead: str | None = None  # a feature that the label is roughly linear in
 
 
 DESIGNS = {
-    "conductivity": Design(True, {"probe_": 1.0}, 0.7, 0.3, 4.0, "probe_log_kappa_300nm"),
-    "melting": Design(False, {"probe_": 1.0, "element_": 1.0, "learned_": 1.0}, 0.0, 0.6),
+    "conductivity": Design(True, {"probe_": 1}, 0.7, 4, 0.05, 6000, "probe_log_kappa_300nm"),
+    "melting": Design(False, {"probe_": 0.7, "element_": 1, "learned_": 1}, 0, 8, 0.15, 24000),
 }
 
 
@@ -64,26 +67,25 @@ def fit(table: pd.DataFrame, design: Design) -> Pretrained:
 
     trusted = np.flatnonzero(~table.disputed)
     rows = trusted[subsample(len(trusted), TUNING_ROWS)]
-    tuned = rest[rows].clip(-2, 2) if design.tail else rest[rows]
+    tuned = rest[rows].clip(-2, 2) if design.lead else rest[rows]  # what it leaves has outliers
     kernel = fit_kernel(Z[rows], tuned, "matern", True, design.relevance, BROAD)
     U, lengths = Z / kernel.lengths, scales * kernel.lengths
-    covariance = kernel.between(Z, Z)
+    wavenumbers, variances = _spectrum(kernel, len(names), design)
+    ripples = np.outer(1 / (U.std(axis=0) + 1e-6), RIPPLES).astype(np.float32)
+    basis = terms(U, wavenumbers, ripples)
+    basis *= np.sqrt(variances)
+    covariance = (basis @ basis.T).astype(float)
     noise = _noise(covariance, rest, kernel, table.disputed.to_numpy(), design.tail)
-
-    clusters = KMeans(int(design.centres * len(U)), init="random", n_init=1, random_state=0).fit(U)
-    centres = clusters.cluster_centers_.astype(np.float16)
-    weights = size * _condensed(U, rest, noise, centres, kernel)
+    inverse = inv(covariance + np.diag(noise))
+    pulls = inverse @ rest
+    weights = size * np.sqrt(variances) * (pulls.astype(np.float32) @ basis)
     weights[: 1 + len(names)] += [y.mean(), *line * lengths]
 
     # Each fold's errors follow from its block of the inverse covariance.
-    inverse = inv(covariance + np.diag(noise), assume_a="pos")
     errors, distances = np.empty((2, len(y)))
-    pulls, apart = inverse @ rest, cdist(U, centres)
-    for _, fold in folds(table):
+    for training, fold in folds(table):
         errors[fold] = size * solve(inverse[np.ix_(fold, fold)], pulls[fold])
-        for row in fold:  # nor may a centre count that its own system is part of
-            own = clusters.labels_[(table.system.values == table.system.values[row])]
-            distances[row] = np.delete(apart[row], own).min()
+        distances[fold] = cdist(U[fold], _centres(U[training])).min(axis=1)
     spread, scores = _calibrated(spread_terms(U, y - errors, distances), np.abs(errors), table)
     counts = Counter(symbol for system in table.system for symbol in system.split("-"))
     return Pretrained(
@@ -91,38 +93,48 @@ def fit(table: pd.DataFrame, design: Design) -> Pretrained:
         origin,
         lengths,
         np.array([X.min(axis=0) - margin, X.max(axis=0) + margin]),
-        centres,
-        weights,
+        wavenumbers,
+        ripples,
+        weights.astype(np.float32),
         np.array(design.is_logarithmic),
         spread,
         np.quantile(scores, np.linspace(0, 1, 201)),
+        _centres(U),
         np.quantile(distances, 0.98),
         np.array(list(counts)),
         np.array(list(counts.values())),
     )
 
 
+def _centres(U: np.ndarray) -> np.ndarray:
+    found = KMeans(CLUSTERS, n_init=1, max_iter=30, random_state=0).fit(U)
+    return found.cluster_centers_[np.bincount(found.labels_) > 2].astype(np.float16)
+
+
 def _noise(
-    covariance: np.ndarray, y: np.ndarray, kernel: Kernel, disputed: np.ndarray, tail: float | None
+    covariance: np.ndarray, y: np.ndarray, kernel: Kernel, disputed: np.ndarray, tail: float
 ) -> np.ndarray:
-    """Each label's variance. With a `tail`, it grows for those that the fit cannot follow."""
+    """Each label's variance. It grows for those that the fit cannot follow."""
     noise = usual = kernel.noise * np.where(disputed, DISPUTED_NOISE, 1)
-    for _ in range(2 if tail else 0):
+    for _ in range(2):
         misses = noise * solve(covariance + np.diag(noise), y, assume_a="pos")
         noise = usual * (tail + (misses / (1.48 * np.median(np.abs(misses)))) ** 2) / (tail + 1)
     return noise
 
 
-def _condensed(
-    U: np.ndarray, y: np.ndarray, noise: np.ndarray, centres: np.ndarray, kernel: Kernel
-) -> np.ndarray:
-    """The process's most probable function among those of these centres: a ridge regression."""
-    basis = terms(U, cdist(U, centres, "sqeuclidean"))
-    between = terms(centres[:, :0], cdist(centres, centres, "sqeuclidean"))[:, 1:]
-    between += 1e-6 * np.eye(len(centres))
-    prior = block_diag(1, np.eye(U.shape[1]) / kernel.trend, between / kernel.signal)
-    weighted = basis.T / noise
-    return solve(weighted @ basis + prior, weighted @ y, assume_a="pos")
+def _spectrum(kernel: Kernel, features: int, design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """The wavenumbers, and the prior variance of each of `terms`.
+
+    A Matérn 3/2 kernel is a mixture of Gaussians whose squared lengths go as χ² with three degrees
+    of freedom, over 3. Short ones hold the detail, so they are drawn more often and weigh less.
+    The ripples add an exponential kernel in each feature, whose spectrum is Cauchy's.
+    """
+    drawn = chi2(1.5).ppf((np.arange(design.waves) + 0.5) / design.waves)
+    shares = kernel.signal * chi2(3).pdf(drawn) / chi2(1.5).pdf(drawn) / design.waves
+    cauchy = 1 / (1 + (1.5 * RIPPLES) ** 2)
+    shares = np.r_[shares, np.tile(design.additive * cauchy / cauchy.sum() / features, features)]
+    variances = np.r_[1, np.full(features, kernel.trend), shares, shares]
+    return np.sqrt(3 / drawn).astype(np.float32), variances
 
 
 def _calibrated(

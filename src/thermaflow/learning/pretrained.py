@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from thermaflow.learning.base import checked_level
-from thermaflow.learning.kernels import SHAPES
 
 FEW_COMPOUNDS = 3
 
@@ -21,17 +21,22 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A plane plus Matérn bumps around cluster centres, on a logarithmic or square-root scale."""
+    """A Gaussian process as a plane plus random waves, on a logarithmic or square-root scale.
+
+    In that form (Rahimi and Recht, 2007) it holds no training row.
+    """
 
     names: np.ndarray  # (features,)
     origin: np.ndarray  # (features,)
     lengths: np.ndarray  # (features,)
     bounds: np.ndarray  # (2, features), to which a feature is clipped
-    centres: np.ndarray  # (centres, features), from the origin and in lengths
+    wavenumbers: np.ndarray  # (waves,), in random directions
+    ripples: np.ndarray  # (features, some): wavenumbers along one feature alone
     weights: np.ndarray  # of `terms`
     is_logarithmic: np.ndarray  # ()
     spread: np.ndarray  # weights of `spread_terms`, which give the logarithm of the usual error
     scores: np.ndarray  # evenly spaced quantiles of held-out errors, over their usual size
+    centres: np.ndarray  # (clusters, features) of the training rows, scaled
     far: np.ndarray  # (), from the nearest centre; one held-out crystal in fifty lies further
     elements: np.ndarray  # symbols
     compounds: np.ndarray  # that were trained on with each
@@ -42,8 +47,8 @@ class Pretrained:
     def predict(self, X: np.ndarray, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """(3, rows): values with their low and high bounds. And the nearest centre's distance."""
         U = self.scaled(X)
-        squares = cdist(U, self.centres, "sqeuclidean")
-        middle, distances = terms(U, squares) @ self.weights, np.sqrt(squares.min(axis=1))
+        middle = (terms(U, self.wavenumbers, self.ripples) @ self.weights).astype(float)
+        distances = cdist(U, self.centres).min(axis=1)
         score = np.quantile(self.scores, checked_level(level))
         half = score * np.exp(spread_terms(U, middle, distances) @ self.spread)
         found = np.array([middle, middle - half, middle + half])
@@ -67,8 +72,16 @@ class Pretrained:
         return Estimate(value, interval, "; ".join(doubts) or None)
 
 
-def terms(U: np.ndarray, squared_distances: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(U)), U, SHAPES["matern"](squared_distances)[0]])
+def terms(U: np.ndarray, wavenumbers: np.ndarray, ripples: np.ndarray) -> np.ndarray:
+    waves = U.astype(np.float32) @ _directions(U.shape[1], len(wavenumbers)) * wavenumbers
+    phases = np.hstack([waves, (U[:, :, None] * ripples).reshape(len(U), -1)], dtype=np.float32)
+    return np.hstack([np.ones((len(U), 1)), U, np.cos(phases), np.sin(phases)], dtype=np.float32)
+
+
+@cache
+def _directions(features: int, waves: int) -> np.ndarray:
+    # NumPy promises that this generator's numbers never change.
+    return np.random.RandomState(0).standard_normal((features, waves)).astype(np.float32)
 
 
 def spread_terms(U: np.ndarray, middle: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the embedded potential can say of any crystal in a fraction of a second."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from ase import Atoms
@@ -45,8 +45,7 @@ def features_of(crystal: Atoms) -> Features:
 
 
 def _network() -> CompiledNetwork:
-    assert isinstance(network := ENGINE.potential.network, CompiledNetwork)
-    return network
+    return cast(CompiledNetwork, ENGINE.potential.network)
 
 
 @cache
