@@ -10,14 +10,16 @@ from thermaflow.physics.phonons.force_constants import Cell
 from thermaflow.units import COULOMB_EV_A
 
 
-def phono3py_with(constants, mesh, smearing=None, supercell=None, harmonic_supercell=None):
+def phono3py_with(
+    constants, mesh, smearing=None, supercell=None, harmonic_supercell=None, masses=None
+):
     """By default each supercell is the smallest in which no cluster meets its own image."""
     cell, born = constants.cell, constants.born
     unit = PhonopyAtoms(
         numbers=cell.numbers,
         cell=cell.lattice,
         scaled_positions=cell.positions,
-        masses=atomic_masses[cell.numbers],
+        masses=atomic_masses[cell.numbers] if masses is None else masses,
     )
     peer = Phono3py(
         unit,

@@ -49,8 +49,8 @@ def set_occupants(atoms: Atoms, shares: Sequence[Occupants]) -> None:
 
 
 def _occupants(atoms: Atoms) -> list[Occupants]:
-    table, kinds = atoms.info["occupancy"], atoms.arrays.get("spacegroup_kinds", atoms.get_tags())
-    listed = [table.get(str(kind), table.get(kind)) for kind in kinds]
+    table = atoms.info["occupancy"]
+    listed = [table.get(str(k)) for k in atoms.arrays.get("spacegroup_kinds", range(len(atoms)))]
     if all(len(each) == 1 and sums_to_one(list(each.values())) for each in table.values()):
         return [{symbol: 1} for symbol in atoms.symbols]  # which may have been edited since
     if not all(each and k in each for k, each in zip(atoms.symbols, listed, strict=True)):

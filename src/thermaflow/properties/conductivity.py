@@ -18,6 +18,7 @@ from thermaflow.physics.alloys.sites import VACANCY
 from thermaflow.physics.phonons.conductivity import SolverSettings
 from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.phonons.samples import Direction, Sample, Sizes, scattering_budget
+from thermaflow.physics.phonons.solver.long_waves import ALLOY
 from thermaflow.physics.tdep.settings import PRESETS
 from thermaflow.physics.tdep.uncertainty import summarise
 from thermaflow.physics.thermal.conductivity import solve_temperatures
@@ -208,6 +209,9 @@ class ConductivityMaker(ThermalPropertyMaker):
         settings = dataclasses.replace(self.solver_settings(), temperatures=tuple(heated.usable))
         solved = solve_temperatures(heated.crystal, settings, MESH_DENSITIES.get(self.preset, 1))
         errors = np.array([state["error"] for state in heated.states])
+        budget = scattering_budget(solved)
+        # Noise in the constants matters only as far as anharmonicity limits κ.
+        errors *= 1 - sum(np.array(budget["scattering_shares"].get(kind, 0.0)) for kind in ALLOY)
         values = summarise(solved, errors) | dict(context.inputs["force_constants"].values)
         engine, elements = self.engine, context.material.elements
         is_alloy, doubted = context.material.is_alloy, dict(values)
@@ -226,7 +230,7 @@ class ConductivityMaker(ThermalPropertyMaker):
         }
         values |= series | {
             name: {kind: heated.spread(each) for kind, each in by_kind.items()}
-            for name, by_kind in scattering_budget(solved).items()
+            for name, by_kind in budget.items()
         }
         for name, listed in self.sample().conductivities(solved).items():
             values[name] = list(map(heated.spread, listed)) if name.startswith("kappa") else listed

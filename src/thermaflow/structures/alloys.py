@@ -28,7 +28,7 @@ Choice = Occupants | list[str]  # fixed fractions, or the elements of a series
 def read_sublattices(formula: str, counts: Sequence[int], form: str) -> list[Choice]:
     """The formula's elements fill sublattices of these sizes in turn."""
     found = list(_GROUP.finditer(formula))
-    wrong_form = InputError(form)
+    wrong_form = InputError(form + ", with fractions that add up" * ("." in formula))
     if "".join(each[0] for each in found) != formula:
         raise wrong_form
     choices: list[Choice] = []
@@ -50,7 +50,7 @@ def read_sublattices(formula: str, counts: Sequence[int], form: str) -> list[Cho
             raise wrong_form
         choices.append(_shares([(symbol, amount / count) for symbol, amount in taken]))
     if found:
-        raise InputError(f"{form}, with fractions that add up; {found[0][0]} is left over")
+        raise wrong_form
     return choices
 
 
@@ -80,7 +80,7 @@ def _shares(parts: list[tuple[str, float]]) -> Occupants:
     elif not sums_to_one([share for _, share in parts]):
         raise InputError(
             f"the fractions of {' and '.join(symbol for symbol, _ in parts)} add up to "
-            f"{total:g} of their sites, not 1. Write vacancies as {VACANCY}, as in Zr0.5Hf0.4{VACANCY}0.1"
+            f"{total:g} of their sites, not 1. Write vacancies as Va, as in Zr0.5Hf0.4Va0.1"
         )
     shares: Occupants = {}
     for symbol, share in parts:

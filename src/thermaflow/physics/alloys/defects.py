@@ -76,7 +76,7 @@ def measure_defect(
 
 
 def balanced(constants: np.ndarray) -> np.ndarray:
-    """The symmetric matrix with these pairs, whose on-site terms make a rigid shift cost nothing."""
+    """The symmetric matrix with these pairs, and on-site terms that let it shift as a whole."""
     count = len(constants) // 3
     blocks = ((constants + constants.T) / 2).reshape(count, 3, count, 3)
     blocks[np.arange(count), :, np.arange(count)] -= blocks.sum(axis=2)

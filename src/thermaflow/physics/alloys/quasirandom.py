@@ -18,7 +18,6 @@ from thermaflow.physics.tdep.supercell import Supercell, choose_supercell
 
 ATOMS, FEWEST_CELLS = 64, 8
 SHUFFLES = 50_000
-SHELLS = 4
 # Of a bond, in the root mean square. Lindemann's ratio is about half of it.
 FARTHEST_FROM_SITES = 0.2
 
@@ -80,9 +79,6 @@ def _arrange(lattice: np.ndarray, positions: np.ndarray, guests: int) -> np.ndar
         return np.arange(len(positions)) == 0
     import sqsgenerator
 
-    steps = positions - positions[0]
-    distances = np.linalg.norm((steps - np.rint(steps)) @ lattice, axis=1)
-    shells = min(SHELLS, len(np.unique(distances.round(1))) // 2 or 1)
     settings = {
         "structure": {
             "lattice": lattice.tolist(),
@@ -90,7 +86,6 @@ def _arrange(lattice: np.ndarray, positions: np.ndarray, guests: int) -> np.ndar
             "species": [1] * len(positions),
         },
         "composition": {"H": len(positions) - guests, "He": guests},
-        "shell_weights": {shell: 1 / shell for shell in range(1, shells + 1)},
         "iterations": SHUFFLES,
         "thread_config": 1,
         "seed": 1,

@@ -34,7 +34,7 @@ MESH_ERROR_TOLERANCE = 0.02
 # Extrapolation about doubles the sampling error.
 TIGHTER_FOR_EXTRAPOLATION = 0.6
 # An alloy's mesh error: these shares of its long waves, whose rates are extrapolated, and of κ.
-LONG_WAVE_DOUBT, ALLOY_DOUBT = 0.4, 0.03
+LONG_WAVE_DOUBT, ALLOY_DOUBT = 0.5, 0.03
 GIGABYTE = 1e9
 MOST_KEPT_BYTES = 4 * GIGABYTE
 
@@ -78,9 +78,9 @@ class Conductivity:
 
     @property
     def overdamped(self) -> np.ndarray:
-        """The share of the modes whose lifetime is under 1/ω."""
-        modes = self.solution.modes
-        is_short = 2 * np.pi * modes.frequencies[..., None] * self.solution.lifetimes < 1
+        """The share of the modes whose anharmonic lifetime is under 1/ω."""
+        modes, rates = self.solution.modes, (self.rates.get(k, 0) for k in alloy_waves.ANHARMONIC)
+        is_short = 2 * np.pi * modes.frequencies[..., None] < sum(rates)
         weights = modes.alive * modes.mesh.weights[:, None]
         return np.tensordot(weights, is_short, 2) / weights.sum()
 

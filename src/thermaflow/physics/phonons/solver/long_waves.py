@@ -88,7 +88,8 @@ def _coefficients(solution: Solution, width: float) -> tuple[np.ndarray, ...]:
     mean = partial(np.average, axis=0, weights=weights)
     periods = 1 / frequencies - mean(1 / frequencies)
     slope = mean(periods * anharmonic) / np.maximum(mean(periods**2), 1e-12)
-    linear = np.clip(slope, 0, mean(anharmonic) / mean(1 / frequencies))
+    # The first points differ in direction too, which blurs the slope, so half of it is believed.
+    linear = 0.5 * np.clip(slope, 0, mean(anharmonic) / mean(1 / frequencies))
     return linear, mean(anharmonic - linear / frequencies), mean(elastic)
 
 

@@ -38,7 +38,7 @@ def _in_a_wire(paths: np.ndarray) -> np.ndarray:
     return _between_walls(paths[..., None] / chords) @ chords**2 / np.sum(chords**2)
 
 
-_KEPT: dict[Shape, Callable[[np.ndarray], np.ndarray]] = {
+KEPT: dict[Shape, Callable[[np.ndarray], np.ndarray]] = {
     "grain": lambda paths: 1 / (1 + paths),
     "wire": _in_a_wire,
     "film_in_plane": _between_walls,
@@ -81,7 +81,7 @@ def kept_shares(
         spectrum += (1 - beyond[index]) * _spectrum(paths, weights)
         longer = paths[inner, :3, :, None] / _BEYOND_MESH**2
         spectrum += beyond[index] * _spectrum(longer, weights[inner, :3, :, None])
-    return _KEPT[shape](_PATHS / (MICROMETRE * np.array(sizes)[:, None])) @ spectra.T
+    return KEPT[shape](_PATHS / (MICROMETRE * np.array(sizes)[:, None])) @ spectra.T
 
 
 def _speeds(
