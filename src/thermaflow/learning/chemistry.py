@@ -34,6 +34,7 @@ COMPOSITION = (
     "electronegativity_spread",
     "radius_spread",
 )
+TRACE = 0.1  # of the atoms
 
 
 @cache
@@ -60,10 +61,19 @@ def element_properties(symbol: str) -> dict[str, float]:
 
 
 def composition_predictors(formula: str) -> dict[str, float]:
-    """The anion is the most electronegative element; the cation is the average of the others."""
+    """The anion is the most electronegative element; the cation is the average of the others.
+
+    So that a dopant changes little, the next element joins an anion that is only a trace.
+    """
     parts = [(element_properties(symbol), share) for symbol, share in atomic_fractions(formula)]
     parts.sort(key=lambda part: (part[0]["electronegativity"], part[0]["group"]))
-    cations, (anion, anion_share) = parts[:-1] or parts, parts[-1]
+    anions, cations, above = [], [], 0.0
+    for each, share in reversed(parts):
+        anions.append((each, taken := share * max(1 - above / TRACE, 0)))
+        cations.append((each, share - taken))
+        above += share
+    anion_share = sum(share for _, share in anions)
+    cations = cations if len(parts) > 1 else parts
 
     def mean(name: str, among: list[tuple[dict[str, float], float]] = parts) -> float:
         return sum(share * each[name] for each, share in among) / sum(share for _, share in among)
@@ -71,10 +81,10 @@ def composition_predictors(formula: str) -> dict[str, float]:
     def deviation(name: str) -> float:
         return math.sqrt(sum(share * (each[name] - mean(name)) ** 2 for each, share in parts))
 
-    difference = anion["electronegativity"] - mean("electronegativity", cations)
+    difference = mean("electronegativity", anions) - mean("electronegativity", cations)
     values = (
         *(mean(name, cations) for name in BY_ROLE),
-        *(anion[name] for name in BY_ROLE),
+        *(mean(name, anions) for name in BY_ROLE),
         *(mean(name) for name in AVERAGED),
         anion_share if len(parts) > 1 else 0.5,
         1 - math.exp(-(difference**2) / 4),  # Pauling's
