@@ -1,10 +1,11 @@
 """From named rows to the arrays that a model takes, with a reason for each row left out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from ase.data import atomic_masses, atomic_numbers
 
 from thermaflow.errors import InputError
 from thermaflow.extensions import DEFAULT_FORMULA_SETS
@@ -13,6 +14,8 @@ from thermaflow.learning.predictors import named_predictors
 
 # Models but `best` need about this many labels before 19 more predictors do them any good.
 ROWS_FOR_FORMULA_PREDICTORS = 60
+# The set whose members depend on the pool: each element's atomic fraction, and the mass variance.
+FRACTIONS = "fractions"
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def source_columns(names: Iterable[str]) -> list[str]:
     named = named_predictors()
     sources: list[str] = []
     for name in expand_predictors(names):
-        if name in named.from_formula:
+        if name in named.from_formula or name == FRACTIONS:
             sources.append("formula")
         else:
             sources += named.derived[name][1] if name in named.derived else [name]
@@ -78,6 +81,9 @@ def default_predictors(
 
 def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[str]) -> Dataset:
     names = expand_predictors(predictors)
+    if FRACTIONS in names and not any(FRACTIONS in sample.values for sample in samples):
+        samples, members = _with_fractions(samples)
+        names = tuple(dict.fromkeys([*(name for name in names if name != FRACTIONS), *members]))
     if not names:
         raise InputError(f"there is nothing to predict {target} from")
     kept, rows, left_out = [], [], []
@@ -98,6 +104,25 @@ def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[s
     X = np.array(rows, dtype=float).reshape(len(kept), len(names))
     y = np.array([sample.label for sample in kept], dtype=float)
     return Dataset(target, names, kept, X, y, left_out)
+
+
+def _with_fractions(samples: Sequence[Sample]) -> tuple[list[Sample], list[str]]:
+    """The samples with the set's values, and its members."""
+    shares = {s.formula: dict(atomic_fractions(s.formula)) for s in samples if s.formula}
+    elements = sorted({symbol for each in shares.values() for symbol in each})
+    fractions = np.array([[each.get(symbol, 0) for symbol in elements] for each in shares.values()])
+    masses = atomic_masses[[atomic_numbers[symbol] for symbol in elements]]
+    variances = fractions @ masses**2 / (fractions @ masses) ** 2 - 1
+    members = [*(f"fraction_{symbol}" for symbol in elements), "mass_variance"]
+    rows = dict(
+        zip(shares, np.column_stack([fractions, variances.round(12)]).tolist(), strict=True)
+    )
+    return [
+        replace(s, values={**dict(zip(members, rows[s.formula], strict=True)), **s.values})
+        if s.formula
+        else s
+        for s in samples
+    ], members
 
 
 def predictor_row(sample: Sample, names: Sequence[str]) -> tuple[float, ...]:
