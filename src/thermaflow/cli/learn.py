@@ -27,6 +27,13 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_scale_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--log", action="store_true", help="model the logarithm of a target that spans decades"
+    )
+    parser.add_argument("--level", type=float, default=0.9, help="of the intervals (default 0.9)")
+
+
 def read_table_argument(args: argparse.Namespace, model: str = "best") -> TableDataset:
     from thermaflow.formats.training_tables import read_dataset
 
@@ -60,7 +67,7 @@ def show_study(study: Any, sections: list[dict[str, Any]], args: argparse.Namesp
 def configure(parser: argparse.ArgumentParser) -> None:
     add_table_arguments(parser)
     parser.add_argument("--model", choices=MODELS, default="best", help="default: %(default)s")
-    parser.add_argument("--level", type=float, default=0.9, help="of the intervals (default 0.9)")
+    add_scale_options(parser)
     parser.add_argument(
         "--splits", type=int, help="random 75/25 splits (default 30; fewer above 250 rows)"
     )
@@ -77,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
         size = ForestSearch().size(len(table.data.labelled), len(table.data.predictors))
         note(f"Each split, and then the whole table, has a search of {size}.")
     with progress_bar("fits") as show:
-        study = run_study(table.data, args.model, args.level, args.splits, show)
+        study = run_study(table.data, args.model, args.level, args.splits, show, args.log)
     section = {**study, "name": study["target"], "summary": study_summary(study)}
     show_study({**study, "notes": table.notes}, [section], args)
     return 0

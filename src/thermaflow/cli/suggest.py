@@ -2,7 +2,12 @@
 
 import argparse
 
-from thermaflow.cli.learn import add_table_arguments, print_left_out, read_table_argument
+from thermaflow.cli.learn import (
+    add_scale_options,
+    add_table_arguments,
+    print_left_out,
+    read_table_argument,
+)
 from thermaflow.cli.output import print_json, print_table
 from thermaflow.errors import InputError
 
@@ -14,19 +19,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--acquisition",
         choices=("z_score", "expected_improvement"),
-        default="z_score",
-        help="default: the paper's z_score",
+        default="expected_improvement",
+        help="default: %(default)s",
     )
+    add_scale_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from thermaflow.learning.base import MIN_FIT_ROWS
     from thermaflow.learning.kriging import Kriging
-    from thermaflow.learning.study import require_labels
+    from thermaflow.learning.study import require_labels, require_positive
 
-    kriging = Kriging(args.goal, args.acquisition, args.batch)
+    kriging = Kriging(args.goal, args.acquisition, args.batch, args.log, args.level)
     data = read_table_argument(args).data
     require_labels(data, MIN_FIT_ROWS)
+    if args.log:
+        require_positive(data)
     if len(data.labelled) == len(data.y):
         raise InputError(f"no row to suggest: add candidates, with {args.target} left empty")
     best = data.samples[kriging.best_row(data.y)]
@@ -35,6 +43,8 @@ def run(args: argparse.Namespace) -> int:
             "name": data.samples[each.row].name,
             "prediction": each.prediction,
             "std": each.std,
+            "low": each.low,
+            "high": each.high,
             "probability_of_improvement": each.probability_of_improvement,
         }
         for each in kriging.suggest(data.X, data.y)
@@ -44,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         print_json({"best": best_so_far, "suggestions": suggestions, "left_out": data.left_out})
         return 0
     print(f"Best of {len(data.labelled)} measured: {best.name}, {best.label:g}. Measure next:\n")
-    headers = ["name", "predicted", "±1σ", "chance of a new best"]
-    print_table(headers, (list(each.values()) for each in suggestions))
+    headers = ["name", "predicted", f"{args.level:.0%} from", "to", "chance of a new best"]
+    print_table(headers, ([v for k, v in each.items() if k != "std"] for each in suggestions))
     print_left_out(data.left_out)
     return 0

@@ -26,6 +26,7 @@ from thermaflow.learning.validation import (
 MIN_ROWS = 6
 # Splits times rows. A large table's test error is precise after fewer splits than the paper's 30.
 SPLIT_BUDGET = 7_500
+MOST_LOG = 300  # so that a wild extrapolation stays a finite number
 
 
 class Prediction(TypedDict):
@@ -51,16 +52,26 @@ def require_labels(data: Dataset, least: int) -> None:
         raise InputError(message)
 
 
+def require_positive(data: Dataset) -> None:
+    """Refuse the labels that a log scale cannot hold, by name."""
+    if bad := [data.samples[row] for row in np.flatnonzero(data.y <= 0)]:
+        shown = ", ".join(f"{each.label:g} for {each.name}" for each in bad[:5])
+        more = f", and {len(bad) - 5} more are not above 0" * (len(bad) > 5)
+        raise InputError(f"a log scale needs values above 0, but {data.target} is {shown}{more}")
+
+
 def run_study(
     data: Dataset,
     model: str,
     level: float = 0.9,
     splits: int | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    log: bool = False,
 ) -> dict[str, Any]:
     """The scores, the fitted model's description, and a prediction for every row.
 
-    A labelled row's `prediction` has seen its label; its `held_out` value has not.
+    A labelled row's `prediction` has seen its label; its `held_out` value has not. With `log`,
+    the scores and the fit are those of the natural logarithm, and the predictions are medians.
     """
     estimator, rows = make_model(model), data.labelled
     checked_level(level)
@@ -68,6 +79,14 @@ def run_study(
     X, y = data.X[rows], data.y[rows]
     if np.ptp(y) == 0:
         raise InputError(f"{data.target} is {y[0]:g} in every row, so there is nothing to learn")
+    restore: Callable[[Any], Any] = np.asarray
+    if log:
+        require_positive(data)
+        # Labels of both signs keep a model from putting its own transform on top.
+        unit = (
+            np.exp(np.log(y).mean()) if type(estimator)._restore is not Regressor._restore else 1.0
+        )
+        y, restore = np.log(y / unit), lambda values: unit * np.exp(np.minimum(values, MOST_LOG))
     if splits is None:
         splits = min(PAPER_SPLITS, max(1, SPLIT_BUDGET // len(y)))
     elif not 1 <= splits <= 1000:
@@ -90,12 +109,13 @@ def run_study(
 
     with threadpool_limits(1 if len(y) < THREADED_ROWS else None):
         estimator.fit(X, y)
-        predictions = predict_rows(estimator, X, data.X, data.predictors, level)
+        predictions = predict_rows(estimator, X, data.X, data.predictors, level, restore)
     held_out = np.full(len(data.y), np.nan)
-    held_out[rows] = y - estimator.cv_residuals_
+    held_out[rows] = restore(y - estimator.cv_residuals_)
     return {
         "target": data.target,
         "model": model,
+        "log": log,
         "predictors": list(data.predictors),
         "constant_predictors": [data.predictors[i] for i in np.flatnonzero(np.ptp(X, axis=0) == 0)],
         "training_rows": len(y),
@@ -113,14 +133,19 @@ def run_study(
 
 
 def predict_rows(
-    fitted: Regressor, training: np.ndarray, X: np.ndarray, names: tuple[str, ...], level: float
+    fitted: Regressor,
+    training: np.ndarray,
+    X: np.ndarray,
+    names: tuple[str, ...],
+    level: float,
+    restore: Callable[[Any], Any] = np.asarray,
 ) -> list[Prediction]:
-    low, high = fitted.predict_interval(X, level)
+    values, low, high = map(restore, (fitted.predict(X), *fitted.predict_interval(X, level)))
     reasons = extrapolation_reasons(training, X, names)
     return [
         {"prediction": value, "low": below, "high": above, "extrapolation": reason}
         for value, below, above, reason in zip(
-            fitted.predict(X).tolist(), low.tolist(), high.tolist(), reasons, strict=True
+            values.tolist(), low.tolist(), high.tolist(), reasons, strict=True
         )
     ]
 

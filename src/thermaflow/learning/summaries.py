@@ -29,6 +29,8 @@ def study_summary(study: Mapping[str, Any]) -> Summary:
             ["validation", "splits", "test RMSE", "MAE", "CV RMSE", f"in {level} interval"], lines
         ),
     ]
+    if study.get("log"):
+        summary += ["", "These are errors of the natural logarithm: 0.1 is about 10%."]
     if study["validation"]["test_rmse"] >= study["baseline_rmse"]:
         summary += ["", "The model does no better than the mean. It needs more rows or predictors."]
     if study["constant_predictors"]:

@@ -39,7 +39,7 @@ def learning_notes(study: Study) -> Iterator[str]:
 
 def learning_figures(study: Study) -> Iterator[Figure]:
     if rows := [row for row in study.get("predictions", []) if row.get("held_out") is not None]:
-        yield parity("Parity", target_label(study), rows)
+        yield parity("Parity", target_label(study), rows, study.get("log", False))
     if study.get("fit", {}).get("path"):
         yield from _stepwise(study["fit"])
     if "pca" in study:
@@ -52,12 +52,14 @@ def learning_figures(study: Study) -> Iterator[Figure]:
     yield from study.get("figures", [])
 
 
-def parity(title: str, target: str, rows: Sequence[Study]) -> Figure:
+def parity(title: str, target: str, rows: Sequence[Study], log: bool = False) -> Figure:
     """Each row has a `name`, a `label` and a `held_out` prediction."""
     points = series("points", *_columns(rows, "label", "held_out"), labels=_names(rows))
     caption = "Each prediction comes from a model that was trained without that material."
-    axes = f"Known: {target}", "Predicted while held out"
-    return figure(title, *axes, points, diagonal=True, caption=caption)
+    x, y = (
+        {"label": each, "log": log} for each in (f"Known: {target}", "Predicted while held out")
+    )
+    return figure(title, x, y, points, diagonal=True, caption=caption)
 
 
 def _component_map(study: Study) -> Figure:
@@ -88,6 +90,7 @@ def _stepwise(fit: Study) -> Iterator[Figure]:
 
 def _search(study: Study) -> Iterator[Figure]:
     rows = [each for each in study["observations"] if each["value"] is not None]
+    rows = [each for each in rows if not each.get("reason")]  # which broke no constraint
     if not rows:
         return
     values, counts = [row["value"] for row in rows], range(1, len(rows) + 1)
@@ -100,9 +103,8 @@ def _search(study: Study) -> Iterator[Figure]:
     winner = rows[values.index(best[-1])]
     how = "drawn at random" if winner["prediction"] is None else "chosen by the model"
     caption = f"The best is {winner['name']}, with {number(best[-1])}. It was {how}."
-    yield figure(
-        "Search history", "Materials computed", target_label(study), *drawn, caption=caption
-    )
+    axis = {"label": target_label(study), "log": study.get("log", False)}
+    yield figure("Search history", "Materials computed", axis, *drawn, caption=caption)
 
 
 def expected_best(values: np.ndarray) -> np.ndarray:

@@ -62,6 +62,7 @@ class RegressionStep(LearningStep):
 
     labels: str | None = None
     model: str = "best"
+    log: bool = False
     level: Annotated[float, Field(gt=0, lt=1)] = 0.9
     splits: Annotated[int, Field(ge=1, le=1000)] | None = None
     # (composition key, value). They travel with the job, as a worker may not see the file.
@@ -79,10 +80,17 @@ class RegressionStep(LearningStep):
         else:
             path = labels_path(step.labels, folder)
             wanted = {composition_key(Candidate.of(each).formula) for each in campaign.materials}
+            labels = [e for e in read_labels(path, step.target) if composition_key(e[0]) in wanted]
+            if step.log and (bad := [each for each in labels if each[1] <= 0]):
+                raise InputError(
+                    f"a log scale needs values above 0, but {path.name} has {bad[0][1]:g} "
+                    f"for {bad[0][0]}"
+                )
             measured = defaultdict(list)
-            for formula, value in read_labels(path, step.target):
+            for formula, value in labels:
                 measured[composition_key(formula)].append(value)
-            step.known = [(k, statistics.fmean(v)) for k, v in measured.items() if k in wanted]
+            mean = statistics.geometric_mean if step.log else statistics.fmean
+            step.known = [(composition, mean(values)) for composition, values in measured.items()]
         names = stored_columns(step.predictors or [])
         columns.check(names, "predictor")
         if step.target in names:
@@ -111,7 +119,7 @@ class RegressionStep(LearningStep):
         """What is learned, with one of its `predictions` per sample. `names` is by material_id."""
         from thermaflow.learning.study import run_study
 
-        return run_study(data, self.model, self.level, self.splits)
+        return run_study(data, self.model, self.level, self.splits, log=self.log)
 
     def summary(self, study: Record) -> Summary:
         return study_summary(study)
@@ -156,6 +164,9 @@ class RegressionStep(LearningStep):
                     reasons[row_id] = problem
                 else:
                     labels[row_id] = columns.read(rows[row_id], [self.target])[self.target]
+                    if self.log and (value := labels[row_id]) is not None and value <= 0:
+                        reasons[row_id] = f"its {self.target} is {value:g}, which has no logarithm"
+                        del labels[row_id]
             return labels, reasons
         known = dict(self.known)
         owners: dict[str, str] = {}

@@ -23,6 +23,7 @@ from thermaflow.workflow.learning.fit import RegressionStep
 
 # With few labels, the training sets take this share of them, so that the models still differ.
 LARGEST_SHARE = 0.8
+UNUSED = {"level", "splits", "log"}
 
 
 @dataclass(kw_only=True)
@@ -42,10 +43,10 @@ class CommitteeStep(RegressionStep):
     @classmethod
     def read(cls, settings: Mapping[str, Any], folder: Path, campaign: Campaign) -> Self:
         step = super().read(settings, folder, campaign)
-        if step.model not in ("forest", "forward_forest") or {"level", "splits"} & set(settings):
+        if step.model not in ("forest", "forward_forest") or settings.keys() & UNUSED:
             raise InputError(
-                "a forests step has no `level` or `splits`, and its model is forest or "
-                "forward_forest"
+                "a forests step has no `level`, `splits` or `log` (it always takes the logarithm), "
+                "and its model is forest or forward_forest"
             )
         if step.model == "forest":
             ForestSearch().size(step.training_size, len(expand_predictors(step.predictors)))
