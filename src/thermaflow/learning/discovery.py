@@ -1,12 +1,15 @@
-"""What to compute next in a search for the lowest, or highest, of a positive property."""
+"""What to compute next in a search for the lowest, or highest, value in a pool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from thermaflow.learning.active_sampling import Coverage
-from thermaflow.learning.kriging import GOALS, Kriging, replay_search, search_process
+from thermaflow.learning.base import MIN_FIT_ROWS
+from thermaflow.learning.kriging import GOALS, Kriging, replay_search
+from thermaflow.learning.surrogate import Surrogate
 
 
 class Choice(NamedTuple):
@@ -17,53 +20,76 @@ class Choice(NamedTuple):
 @dataclass(frozen=True)
 class Discovery:
     """`pca` picks until the candidates are covered; `kriging` seeks the best; `both` is the two
-    in turn. X is (rows, features), and y is NaN where there is no value."""
+    in turn."""
 
     sampling: str = "both"
     goal: str = "min"
     acquisition: str = "expected_improvement"
     components: int = 2
+    log: bool = True
 
-    def coverage(self, X: np.ndarray, known: np.ndarray) -> Coverage:
-        return Coverage.of(X, np.flatnonzero(known), self.components)
-
-    def choose(
-        self, X: np.ndarray, y: np.ndarray, count: int, failed: np.ndarray | None = None
-    ) -> list[Choice]:
-        """Up to `count` rows. `failed` masks those that were tried and gave no value."""
-        failed = np.zeros(len(y), bool) if failed is None else failed
-        if self.sampling != "kriging":
-            picks = self.coverage(X, np.isfinite(y) | failed).picks(count)
-            if picks or self.sampling == "pca":
-                return [Choice(pick.row, "pca") for pick in picks]
-        rows = np.flatnonzero(~failed)
-        kriging = Kriging(self.goal, self.acquisition, count)
-        suggestions = kriging.suggest(logarithmic(X)[rows], np.log(y[rows]))
-        return [Choice(int(rows[suggestion.row]), "kriging") for suggestion in suggestions]
-
-    def estimates(self, X: np.ndarray, y: np.ndarray, level: float) -> np.ndarray:
-        """The value, or else the prediction, and the prediction's bounds: (3, rows)."""
-        known, features = np.isfinite(y), logarithmic(X)
-        process = search_process(features.shape[1]).fit(features[known], np.log(y[known]))
-        estimates = np.exp([process.predict(features), *process.predict_interval(features, level)])
-        estimates[0, known] = y[known]
-        return estimates
-
-    def ranking(self, values: np.ndarray, failed: np.ndarray) -> np.ndarray:
-        """The rows from the best down, without those that failed."""
+    def order(self, values: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """The rows of the mask `among`, from the best value down."""
         order = np.argsort(-GOALS[self.goal] * values, kind="stable")
-        return order[~failed[order]]
+        return order[among[order]]
 
     def replay(self, X: np.ndarray, y: np.ndarray, start: int, wanted: int, seed: int) -> list[int]:
         """Rows in the order observed, from `start` random ones until the `wanted` best are in."""
-        best = self.ranking(y, np.zeros(len(y), bool))[:wanted]
+        best = self.order(y, np.isfinite(y))[:wanted]
 
         def next_rows(known: np.ndarray) -> list[int]:
-            return [c.row for c in self.choose(X, known, 1)] if np.isnan(known[best]).any() else []
+            if not np.isnan(known[best]).any():
+                return []
+            return [each.row for each in Progress(self, X, known, np.isfinite(known)).choose(1)]
 
         return replay_search(next_rows, y, start, seed)
 
 
-def logarithmic(X: np.ndarray) -> np.ndarray:
-    """The logarithm of each positive column, since such properties go as powers of them."""
-    return np.log(X, out=X.copy(), where=X.min(axis=0) > 0)
+class Limit(NamedTuple):
+    """A bound on another quantity, which is known only for the rows that were tried."""
+
+    values: np.ndarray  # (rows,), NaN where unknown
+    bound: float
+    is_lower: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a discovery has come. X is (rows, predictors), and the other arrays are (rows,)."""
+
+    discovery: Discovery
+    X: np.ndarray
+    y: np.ndarray  # NaN without a value
+    tried: np.ndarray
+    estimate: np.ndarray | None = None  # of y, from elsewhere
+    limits: list[Limit] = field(default_factory=list)
+
+    @cached_property
+    def model(self) -> Surrogate:
+        return Surrogate.of(self.X, self.y, self.discovery.log, self.estimate)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage.of(self.X, np.flatnonzero(self.tried), self.discovery.components)
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """That a row which was not tried keeps within the limits; 0 for the others."""
+        chances = np.ones(len(self.y))
+        for values, bound, is_lower in self.limits:
+            if np.isfinite(values).sum() >= MIN_FIT_ROWS:
+                above = Surrogate.of(self.X, values).chance_above(bound)
+                chances *= above if is_lower else 1 - above
+        return np.where(self.tried, 0, np.maximum(chances, 1e-12))
+
+    def choose(self, count: int, admitted: np.ndarray | None = None) -> list[Choice]:
+        """Up to `count` rows, to improve on the best of the `admitted`, by default of all."""
+        discovery = self.discovery
+        if discovery.sampling != "kriging" and np.ptp(self.X, axis=0).any():
+            picks = self.coverage.picks(count)
+            if picks or discovery.sampling == "pca":
+                return [Choice(pick.row, "pca") for pick in picks]
+        leaders = discovery.order(self.y, np.isfinite(self.y) if admitted is None else admitted)
+        best = self.y[leaders[0]] if len(leaders) else None
+        kriging = Kriging(discovery.goal, discovery.acquisition, count)
+        return [Choice(s.row, "kriging") for s in kriging.choose(self.model, self.chances, best)]

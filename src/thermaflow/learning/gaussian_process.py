@@ -28,7 +28,8 @@ class GaussianProcess(Regressor):
     The defaults give the paper's Gaussian kernel. `shape="matern"` is rougher, `trend` adds a
     linear term, and `relevance` above 0 lets each predictor have its own length scale.
     The noise is always fitted, so rows with equal predictors are welcome. Large tables are
-    tuned on 600 random rows and fitted on all. After `fit`: `kernel_`.
+    tuned on 600 random rows and fitted on all. After `fit`: `kernel_`, and `evidence_`, the log
+    likelihood of the labels up to a constant.
     """
 
     def __init__(
@@ -60,6 +61,9 @@ class GaussianProcess(Regressor):
         self.inputs_ = Z
         self.root_, _ = lapack.dtrtri(self._cholesky(Z), lower=True, overwrite_c=True)
         self.weights_ = self.root_.T @ (self.root_ @ target)
+        self.evidence_ = (
+            np.log(self.root_.diagonal() / self.std_).sum() - target @ self.weights_ / 2
+        )
         self._cross_validate()
 
     def _cholesky(self, Z: np.ndarray) -> np.ndarray:
@@ -95,15 +99,21 @@ class GaussianProcess(Regressor):
         return self._std(self._standardised(X), noise)
 
     def _std(self, Z: np.ndarray, noise: bool) -> np.ndarray:
-        variance = self.kernel_.variance(Z) + noise * self.kernel_.noise
-        for block in _blocks(len(Z)):
-            variance[block] -= np.square(self._whitened(Z[block])).sum(axis=0)
-        return self.std_ * np.sqrt(np.maximum(variance, 1e-12))
+        return self._posterior(Z, noise)[1]
 
-    def predict_covariance(self, X: ArrayLike, row: int) -> np.ndarray:
-        """The posterior covariance (rows,) of every row of X with one of them."""
-        Z = self._standardised(X)
-        through = self.root_.T @ self._whitened(Z[[row]])
+    def _posterior(self, Z: np.ndarray, noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation, from one pass over the covariances."""
+        mean, variance = np.empty(len(Z)), self.kernel_.variance(Z) + noise * self.kernel_.noise
+        for block in _blocks(len(Z)):
+            between = self.kernel_.between(Z[block], self.inputs_)
+            mean[block] = between @ self.weights_
+            whitened = blas.dtrmm(1.0, self.root_, between.T, lower=True, overwrite_b=True)
+            variance[block] -= np.einsum("ij,ij->j", whitened, whitened)
+        return self.mean_ + self.std_ * mean, self.std_ * np.sqrt(np.maximum(variance, 1e-12))
+
+    def _covariance(self, Z: np.ndarray, row: int) -> np.ndarray:
+        """The posterior covariance (rows,) of every row of Z with one of them."""
+        through = self.root_.T @ (self.root_ @ self.kernel_.between(self.inputs_, Z[[row]]))
         covariance = self.kernel_.between(Z, Z[[row]])
         for block in _blocks(len(Z)):
             covariance[block] -= self.kernel_.between(Z[block], self.inputs_) @ through
@@ -116,6 +126,3 @@ class GaussianProcess(Regressor):
     def describe(self, names: Sequence[str]) -> dict[str, Any]:
         noise = float(self.std_ * np.sqrt(self.kernel_.noise))
         return {"noise": noise, "terms": terms(names, length_scale=self.kernel_.lengths)}
-
-    def _whitened(self, Z: np.ndarray) -> np.ndarray:
-        return blas.dtrmm(1.0, self.root_, self.kernel_.between(Z, self.inputs_).T, lower=True)

@@ -29,6 +29,7 @@ class Prior(NamedTuple):
 
     medians: tuple[float, float, float]
     widths: tuple[float, float, float]  # standard deviations of their logarithms
+    length: tuple[float, float] = (2**0.5, 1.0)  # its median over √predictors, and its width
 
 
 BROAD = Prior((0.5, 0.5, 0.05), (1.5, 1.5, 1.5))
@@ -73,8 +74,8 @@ def fit_kernel(
     rows, columns = Z.shape
     # Logarithms of: signal, trend, noise, the common length, then each predictor's offset.
     centre = np.zeros(4 + columns)
-    centre[:4] = np.log([*prior.medians, np.sqrt(2 * columns)])
-    width = np.array([*prior.widths, 1.0, *[relevance] * columns])
+    centre[:4] = np.log([*prior.medians, prior.length[0] * np.sqrt(columns)])
+    width = np.array([*prior.widths, prior.length[1], *[relevance] * columns])
 
     def kernel_at(deviations: np.ndarray) -> Kernel:
         logs = centre + width * deviations

@@ -2,30 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import erfcx, ndtr
+from scipy.special import erfcx, log_ndtr, ndtr, ndtri
 from threadpoolctl import threadpool_limits
 
 from thermaflow.errors import InputError
-from thermaflow.learning.base import MIN_FIT_ROWS
-from thermaflow.learning.gaussian_process import GaussianProcess
-from thermaflow.learning.kernels import Prior
+from thermaflow.learning.base import checked_level
+from thermaflow.learning.surrogate import Surrogate
 
 GOALS = {"max": 1.0, "min": -1.0}
+# A pick only lowers the others' scores, so a batch is looked for among this many of the best.
+CONTENDERS = 2000
 
 
-def search_process(predictors: int) -> GaussianProcess:
-    """A dozen observations cannot tell curvature from scatter, so the prior decides. It starts from
-    a trend, with the more scatter the fewer predictors there are to explain the target."""
-    size = np.sqrt(2 * predictors)
-    prior = Prior((size / 20, 1.0, 1 / size), (1.5, 0.5, 0.5))
-    return GaussianProcess("matern", trend=True, relevance=1.0, prior=prior)
-
-
-def z_score(gain: np.ndarray, std: np.ndarray) -> np.ndarray:
-    """Eq. 15, where `gain` is the predicted value minus the best so far."""
-    return gain / std
+def log_probability_of_improvement(gain: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """It orders the rows as Eq. 15's z-score does. `gain` is the prediction minus the best."""
+    return log_ndtr(gain / std)
 
 
 def log_expected_improvement(gain: np.ndarray, std: np.ndarray) -> np.ndarray:
@@ -38,7 +32,10 @@ def log_expected_improvement(gain: np.ndarray, std: np.ndarray) -> np.ndarray:
     return np.log(std) + np.where(z < 0, tail, body)
 
 
-ACQUISITIONS = {"z_score": z_score, "expected_improvement": log_expected_improvement}
+ACQUISITIONS = {
+    "z_score": log_probability_of_improvement,
+    "expected_improvement": log_expected_improvement,
+}
 
 
 @dataclass(frozen=True)
@@ -46,18 +43,25 @@ class Suggestion:
     """A row to observe next, with what the model expects of it before any of the batch is in."""
 
     row: int
-    prediction: float
-    std: float
+    prediction: float  # the median
+    std: float  # half the width of the 68% interval
+    low: float  # the bounds of the interval at the search's `level`
+    high: float
     probability_of_improvement: float
 
 
 @dataclass(frozen=True)
 class Kriging:
-    """A search for the highest or lowest value in a fixed pool of candidates."""
+    """A search for the highest or lowest value in a fixed pool of candidates.
+
+    log: True models the logarithm of the values. By default the values choose their scale.
+    """
 
     goal: str = "max"
-    acquisition: str = "z_score"
+    acquisition: str = "expected_improvement"
     batch: int = 1
+    log: bool = False
+    level: float = 0.9
 
     def __post_init__(self) -> None:
         for key, allowed in (("goal", GOALS), ("acquisition", ACQUISITIONS)):
@@ -65,50 +69,50 @@ class Kriging:
                 raise InputError(f"{key} must be one of {', '.join(allowed)}; got {value!r}")
         if self.batch < 1:
             raise InputError(f"batch must be at least 1; got {self.batch}")
+        checked_level(self.level)
 
     def best_row(self, y: np.ndarray) -> int:
         return int(np.nanargmax(GOALS[self.goal] * y))
 
     def suggest(self, X: np.ndarray, y: np.ndarray) -> list[Suggestion]:
-        """The next batch from the pool X (rows, predictors); y is NaN where unobserved.
+        """The next batch from the pool X (rows, predictors); y is NaN where unobserved."""
+        model = Surrogate.of(X, y, self.log)
+        return self.choose(model, np.isnan(y), y[self.best_row(y)])
 
-        Each pick is then taken as observed at its predicted value, which shrinks the
-        uncertainty around it, so that a batch does not fill up with near copies.
+    def choose(self, model: Surrogate, chances: np.ndarray, best: float | None) -> list[Suggestion]:
+        """The batch that is likeliest to improve on the value `best`, or else on the worst.
+
+        `chances` (rows,) is the probability that a row counts; 0 rules it out. Each pick is then
+        taken as observed at its predicted value, which shrinks the uncertainty around it, so that
+        a batch does not fill up with near copies.
         """
-        observed = np.isfinite(y)
-        if observed.sum() < MIN_FIT_ROWS:
-            raise InputError(
-                f"kriging needs {MIN_FIT_ROWS} rows with a value to start; got {observed.sum()}"
-            )
-        candidates = np.flatnonzero(~observed)
-        if not len(candidates):
+        sign, rows = GOALS[self.goal], np.flatnonzero(chances)
+        if not len(rows):
             return []
-        sign = GOALS[self.goal]
-        process = search_process(X.shape[1])
-        process.fit(X[observed], sign * y[observed])
-        pool = X[candidates]
         # A record is set by an observation, so the scatter counts towards the variance.
-        mean, std = process.predict(pool), process.predict_std(pool, noise=True)
-        best = np.max(sign * y[observed])
-        chance = ndtr(z_score(mean - best, std))
-        variance, noise = std**2, process.kernel_.noise * process.std_**2
-        picks: list[int] = []
+        mean, std = sign * model.mean[rows], model.std[rows]
+        record = mean.min() if best is None else sign * float(model.scale.forward(best))
+        acquisition, weight = ACQUISITIONS[self.acquisition], np.log(chances[rows].astype(float))
+        kept = np.argsort(-acquisition(mean - record, std) - weight, kind="stable")
+        rows, mean, std, weight = (
+            each[kept[: max(CONTENDERS, self.batch)]] for each in (rows, mean, std, weight)
+        )
+        improving, variance = ndtr((mean - record) / std), std**2
+        picks = [0]
         explained: list[np.ndarray] = []
-        while True:
-            score = ACQUISITIONS[self.acquisition](mean - best, np.sqrt(variance))
-            score[picks] = -np.inf
-            picks.append(pick := int(np.argmax(score)))
-            if len(picks) == min(self.batch, len(pool)):
-                break
-            covariance = process.predict_covariance(pool, pick)
+        while len(picks) < min(self.batch, len(rows)):
+            covariance = model.covariance(rows, pick := picks[-1])
             covariance -= sum(earlier * earlier[pick] for earlier in explained)
             explained.append(covariance / np.sqrt(variance[pick]))
-            variance = np.maximum(variance - explained[-1] ** 2, noise)
-            best = max(best, mean[pick])
-        return [
-            Suggestion(int(candidates[i]), float(sign * mean[i]), float(std[i]), float(chance[i]))
-            for i in picks
-        ]
+            variance = np.maximum(variance - explained[-1] ** 2, model.scatter**2)
+            record = max(record, mean[pick])
+            score = acquisition(mean - record, np.sqrt(variance)) + weight
+            score[picks] = -np.inf
+            picks.append(int(np.argmax(score)))
+        chosen, reach = rows[picks], ndtri((1 + self.level) / 2)
+        at = partial(model.value, rows=chosen)
+        columns = chosen, at(0), (at(1) - at(-1)) / 2, at(-reach), at(reach), improving[picks]
+        return [Suggestion(*each) for each in zip(*(c.tolist() for c in columns), strict=True)]
 
     def replay(self, X: np.ndarray, y: np.ndarray, start: int = 12, seed: int = 0) -> list[int]:
         """On known values: rows in the order observed, from `start` random ones until a row
