@@ -23,6 +23,8 @@ PREDICTORS: list[str] = []
 # A predictor set that every model but `best` takes from formulas by default, and the most
 # elements that a formula may have for it.
 DEFAULT_FORMULA_SETS: dict[str, int] = {}
+# Predictor sets, of which a discovery takes by default the first that its campaign can give.
+DISCOVERY_SETS: list[str] = []
 # Published values, under the names that a learning step's `labels` accepts.
 LABEL_TABLES: dict[str, Path] = {}
 LABEL_TITLES: dict[str, str] = {}  # what each of those holds, with its unit

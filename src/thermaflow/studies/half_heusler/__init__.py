@@ -14,6 +14,7 @@ TABLE_SETTINGS = {"conductivity": {"sampling": _SAMPLING, "tolerance": 0.01}}
 extensions.CAMPAIGN_KEYS["half_heuslers"] = f"{__name__}.campaign:with_half_heuslers"
 extensions.CANDIDATE_FAMILIES["half_heusler"] = f"{__name__}.campaign:site_choices"
 extensions.CRYSTAL_NAMES.append(f"{__name__}.sites:site_name")
+extensions.DISCOVERY_SETS.append("tier1")
 extensions.LABEL_TABLES["tranas2022"] = PUBLISHED_TABLE
 extensions.LABEL_TITLES["tranas2022"] = "Lattice conductivity at 500 K (W/(m K))"
 extensions.PHASE_LABELS.append("(?:half|full)[ -]heusler")

@@ -1,275 +1,160 @@
 """The search step: compute the most promising materials, refit, and repeat within a budget."""
 
-import json
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import starmap
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-import numpy as np
-from jobflow import Flow, Job, OutputReference, Response, job
-from monty.json import MSONable, jsanitize
 from pydantic import Field
 
 from thermaflow.documents import Record
+from thermaflow.engines.base import Engine
 from thermaflow.errors import InputError
-from thermaflow.learning.dataset import Dataset, Sample, build_dataset
-from thermaflow.learning.summaries import left_out_summary, table
-from thermaflow.material import Material, digest
 from thermaflow.properties.base import PropertyMaker
-from thermaflow.properties.outcomes import job_config
 from thermaflow.properties.plan import Plan
-from thermaflow.settings import from_mapping
-from thermaflow.storage.cache import JobCache
-from thermaflow.storage.parcels import Parcel
-from thermaflow.storage.results import ResultStore
-from thermaflow.storage.rows import Filing, Request, Row, build_rows
+from thermaflow.settings import check_keys, from_mapping
+from thermaflow.workflow.anchoring import read_anchoring
 from thermaflow.workflow.campaign import Campaign
+from thermaflow.workflow.learning.choices import ANCHORED, FULL, QUICK
+from thermaflow.workflow.learning.conditions import Condition
+from thermaflow.workflow.learning.rounds import plan_search
 from thermaflow.workflow.learning.step import LearningStep
-from thermaflow.workflow.learning.table import (
-    Candidate,
-    Columns,
-    entries_from,
-    slim,
-    states,
-    stored_columns,
-)
-from thermaflow.workflow.materials import plan_materials
+from thermaflow.workflow.learning.table import Columns, stored_columns
 
-PART = 200  # structures in one parcel, since a round opens only those of its picks
-
-# One chosen material: its `index` in the pool, its `round`, and the `prediction` and `std` then.
-Pick = dict[str, Any]
-
-
-@dataclass
-class Pool:
-    """The candidates as a round sees them, each under its index."""
-
-    candidates: list[Candidate]
-    rows: list[Row | None]
-    columns: Columns
+ESTIMATES = "estimates"  # the property that is cheap enough for any pool
+STARTING_POINTS = ("relaxation", "polymorph")
 
 
 @dataclass(kw_only=True)
 class KrigingStep(LearningStep):
     """Search the campaign's materials for the highest or lowest `target`.
 
-    Properties named in `predictors` are computed for every material first; the others only
-    for the chosen ones. `budget` counts every material tried, the random `start` included.
+    predictors, estimate: their properties are computed for every material first, and the others
+        only for the chosen ones. The search starts from the `estimate`, and learns its error.
+    where: conditions such as "bulk_modulus > 100", which a material must meet.
+    budget: counts every material tried, the `start` included.
+    quick: the search uses the target's `quick` preset, with these settings if it is a mapping.
+    confirm: this many leaders end up computed with the campaign's own settings.
+    anchoring: as a campaign's, for those leaders alone.
     """
 
     budget: Annotated[int, Field(ge=3)]
     predictors: list[str] = field(default_factory=lambda: ["composition"])
+    estimate: str | None = None
+    where: list[str] = field(default_factory=list)
     start: Annotated[int, Field(ge=3)] = 5
     batch: Annotated[int, Field(ge=1)] = 1
     goal: Literal["max", "min"] = "max"
-    acquisition: Literal["z_score", "expected_improvement"] = "z_score"
+    acquisition: Literal["z_score", "expected_improvement"] = "expected_improvement"
+    log: bool = False
+    sampling: Literal["pca", "kriging", "both"] = "kriging"
+    components: Annotated[int, Field(ge=1)] = 2
+    quick: bool | dict[str, Any] = False
+    confirm: Annotated[int, Field(ge=0)] = 0
+    anchoring: Any = None  # an engine, once the step is read
+    shortlist: Annotated[int, Field(ge=0)] = 0
+    level: Annotated[float, Field(gt=0, lt=1)] = 0.9
     seed: Annotated[int, Field(ge=0)] = 0
 
     method: ClassVar[str] = "kriging"
+    revision: ClassVar[int] = 2
     chooses_materials: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.where, str):
+            self.where = [self.where]
+        super().__post_init__()
 
     @classmethod
     def read(cls, settings: Mapping[str, Any], folder: Path, campaign: Campaign) -> Self:
         step = from_mapping(cls, settings, f"{cls.method} step")
         columns = Columns(campaign.makers)
         columns.check([step.target], "target")
-        columns.check(step.columns, "predictor")
-        if step.start > step.budget:
-            raise InputError(f"kriging step: start = {step.start} is above budget = {step.budget}")
-        if columns[step.target].maker.kind in step.cheap(campaign.makers):
-            raise InputError(
-                f"kriging step: the predictors would compute {step.target} for every material, "
-                "which leaves nothing to search for"
-            )
+        step = dataclasses.replace(step, **step.defaults(settings, campaign, columns))
+        columns.check(filter(None, [step.estimate]), "estimate")
+        columns.check(stored_columns(step.predictors), "predictor")
+        columns.check([each.column for each in step.conditions], "column under `where`:")
+        try:
+            step._check(campaign, columns)
+            if step.anchoring in (None, False):
+                step.anchoring = None
+            else:
+                step.anchoring = step._anchored_engine(campaign, folder)
+            step.stages(campaign.makers)
+        except InputError as error:
+            raise InputError(f"{cls.method} step: {error}") from None
         return step
 
+    def defaults(
+        self, given: Mapping[str, Any], campaign: Campaign, columns: Columns
+    ) -> dict[str, Any]:
+        """The settings that the user left out and that depend on the campaign."""
+        return {} if "start" in given else {"start": min(self.start, self.budget)}
+
+    def _check(self, campaign: Campaign, columns: Columns) -> None:
+        maker = columns[self.target].maker
+        if self.start > self.budget:
+            raise InputError(f"start = {self.start} is above budget = {self.budget}")
+        if maker.kind in self.cheap(campaign.makers):
+            raise InputError(
+                f"the predictors would compute {self.target} for every material, "
+                "which leaves nothing to search for"
+            )
+        if self.quick is not False and not hasattr(maker, "preset"):
+            raise InputError(f"`quick` needs a target with presets, and {maker.kind} has none")
+
+    def _anchored_engine(self, campaign: Campaign, folder: Path) -> Engine:
+        if not self.confirm:
+            raise InputError("`anchoring` is for the confirmed leaders, so set `confirm`")
+        if isinstance(self.anchoring, Mapping) and self.anchoring.get("scope") == "family":
+            raise InputError("each leader is anchored on its own, so `scope` cannot be family")
+        return read_anchoring(self.anchoring, campaign.engine, [], folder)
+
     @property
-    def columns(self) -> list[str]:
-        return stored_columns(self.predictors)
+    def conditions(self) -> list[Condition]:
+        return [Condition.read(text) for text in self.where]
 
     def cheap(self, makers: Sequence[PropertyMaker]) -> set[str]:
-        """The properties that the predictors come from, with those that they start from."""
+        """The properties that every material gets, with those that they start from."""
         columns = Columns(makers)
-        kinds = {columns[name].maker.kind for name in self.columns}
-        return kinds and {*kinds, "relaxation", "polymorph"}
+        names = [*stored_columns(self.predictors), *filter(None, [self.estimate])]
+        kinds = {columns[name].maker.kind for name in names}
+        kinds |= {columns[each.column].maker.kind for each in self.conditions} & {ESTIMATES}
+        return kinds and {*kinds, *STARTING_POINTS}
+
+    def stages(self, makers: Sequence[PropertyMaker]) -> dict[str, list[PropertyMaker]]:
+        """The Makers that a material meets on its way up. The search itself uses the first."""
+        columns, stages = Columns(makers), {FULL: list(makers)}
+        target = columns[self.target].maker
+        needed = {*STARTING_POINTS, target.kind}
+        if self.quick is not False:
+            changes = {"preset": "quick"} | ({} if self.quick is True else self.quick)
+            own = [each.name for each in dataclasses.fields(target)]
+            check_keys(changes, [name for name in own if name in target.recipe()], "quick setting")
+            if "temperatures" in changes:
+                raise InputError("`quick` has the campaign's temperatures")
+            quick = dataclasses.replace(target, **changes)
+            kinds = needed | self.cheap(makers)
+            kinds |= {columns[each.column].maker.kind for each in self.conditions}
+            first = [quick if each is target else each for each in makers if each.kind in kinds]
+            stages = {QUICK: first} | stages
+        if self.anchoring is not None:
+            stages[ANCHORED] = [_on(self.anchoring, each) for each in makers if each.kind in needed]
+        return stages
+
+    def settings(self) -> dict[str, Any]:
+        return vars(self) | {"anchoring": self.anchoring and self.anchoring.id}
+
+    def check_installed(self) -> None:
+        if self.anchoring is not None:
+            self.anchoring.check_installed()
 
     def plan(self, campaign: Campaign, plan: Plan) -> Record | None:
-        makers, materials = campaign.makers, campaign.materials
-        cheap = self.cheap(makers)
-        known = [each for each in plan.entries.values() if each["property"] in cheap]
-        key = self.key(makers, states(known, campaign.material_ids))
-        if cached := not plan.outputs and plan.recall(key):
-            earlier = [materials[pick["index"]] for pick in cached["observations"]]
-            plan_materials(plan, earlier, makers, campaign.search)  # some may be lost or retried
-            picked = [each.row_id(campaign.engine_id) for each in earlier]
-            inputs = digest(states(slim(plan.entries.values()), picked))
-            if not plan.outputs and inputs == cached["inputs"]:
-                return cached
-        parts = [
-            plan.pack([(m.structure, m.origin, m.source) for m in materials[start : start + PART]])
-            for start in range(0, len(materials), PART)
-        ]
-        index = plan.pack([[tuple(Candidate.of(each)) for each in materials], slim(known)])
-        loop = Loop(self, index, parts, campaign.search, plan.request)
-        plan.jobs.append(loop.next_job(plan.outputs, makers))
-        plan.outputs = [*plan.outputs, plan.jobs[-1].output]
-        return None
-
-    def dataset(self, pool: Pool) -> tuple[Dataset, dict[int, str]]:
-        """The predictors, each sample named by its index in the pool; and why any has none."""
-        names, samples, reasons = self.columns, [], {}
-        for index, (candidate, row) in enumerate(zip(pool.candidates, pool.rows, strict=True)):
-            if problem := pool.columns.problem(row, names):
-                reasons[index] = problem
-            else:
-                values = pool.columns.read(row, names)
-                samples.append(Sample(str(index), candidate.formula, values, None))
-        data = build_dataset(samples, self.target, self.predictors)
-        return data, reasons | {int(each["name"]): each["reason"] for each in data.left_out}
-
-    def observe(self, pick: Pick, pool: Pool) -> Pick:
-        """The pick with its name and its `value`, or the `reason` that it has none."""
-        row = pool.rows[pick["index"]]
-        reason = pool.columns.problem(row, [self.target])
-        value = None if reason else pool.columns.read(row, [self.target])[self.target]
-        if value is None and not reason:
-            reason = f"it has no {self.target}"
-        name = pool.candidates[pick["index"]].name
-        return {**pick, "name": name, "value": value, "reason": reason}
-
-    def choose(self, data: Dataset, observed: Sequence[Pick], pool: Pool) -> list[Pick]:
-        """The next batch: at random until `start` materials have a value, then by the model."""
-        indices, y, failed = known_values(data, observed)
-        room = self.budget - len(observed)
-        if (lacking := self.start - np.isfinite(y).sum()) > 0:
-            shuffled = np.random.default_rng(self.seed).permutation(len(pool.candidates))
-            untried = shuffled[np.isin(shuffled, indices[np.isnan(y) & ~failed])]
-            drawn = untried[: min(lacking, room)]
-            picks = [{"index": int(each), "chosen_by": "random"} for each in drawn]
-        else:
-            suggested = self.suggest(data.X, y, failed, room) if room else {}
-            picks = [{"index": int(indices[row]), **each} for row, each in suggested.items()]
-        number = observed[-1]["round"] + 1 if observed else 0
-        return [{"round": number, "prediction": None, "std": None, **each} for each in picks]
-
-    def suggest(
-        self, X: np.ndarray, y: np.ndarray, failed: np.ndarray, room: int
-    ) -> dict[int, Pick]:
-        """By row of X, with what the model expects of each."""
-        from thermaflow.learning.kriging import Kriging
-
-        rows = np.flatnonzero(~failed)
-        kriging = Kriging(self.goal, self.acquisition, min(self.batch, room))
-        return {
-            rows[each.row]: {"prediction": each.prediction, "std": each.std, "chosen_by": "kriging"}
-            for each in kriging.suggest(X[rows], y[rows])
-        }
-
-    def conclude(self, result: Record, data: Dataset, pool: Pool) -> Record:
-        """Add to a result that has its `observations`, `best` and `left_out`."""
-        observed, best = result["observations"], result["best"]
-        headline = f"{self.name}: kriging found nothing, as {result['reason']}."
-        if best:
-            headline = (
-                f"{self.name}: kriging computed {len(observed)} of {len(pool.rows)} materials. "
-                f"The {'highest' if self.goal == 'max' else 'lowest'} {self.target} among them is "
-                f"{best['value']:.4g}, for {best['name']}."
-            )
-        shown = ("round", "name", "prediction", "std", "value")
-        history = table(
-            ["round", "name", "predicted", "±1σ", "computed"],
-            ([each[name] for name in shown] for each in observed),
-        )
-        return result | {"summary": [headline, "", history, *left_out_summary(result["left_out"])]}
+        return plan_search(self, campaign, plan)
 
 
-def known_values(data: Dataset, observed: Sequence[Pick]) -> tuple[np.ndarray, ...]:
-    """For each row of `data`: its index in the pool, its value or NaN, and whether it failed."""
-    indices = np.array([int(sample.name) for sample in data.samples], dtype=int)
-    tried = {each["index"]: each["value"] for each in observed}
-    y = np.array([tried.get(index) for index in indices.tolist()], dtype=float)
-    return indices, y, np.isin(indices, list(tried)) & np.isnan(y)
-
-
-@dataclass
-class Loop(MSONable):
-    """All that a round needs.
-
-    A round looks only at the materials that the loop itself chose, whatever else the cache
-    holds. So a run that was cut off replays its picks from there, and carries on.
-    """
-
-    step: KrigingStep
-    index: Parcel  # the candidates, and the entries of their predictors
-    parts: list[Parcel]  # their structures
-    search: Any
-    request: Request
-    picks: list[Pick] = field(default_factory=list)
-    entries: str = "[]"  # of the picks, as JSON
-
-    def next_job(self, outputs: list[OutputReference], makers: Sequence[PropertyMaker]) -> Job:
-        following = search_round(self, list(outputs), *makers)
-        following.name = f"kriging {self.step.name} after {len(self.picks)}"
-        return following
-
-    def material(self, index: int, name: str, store: ResultStore | None) -> Material:
-        return Material(name, *self.parts[index // PART].open(store)[index % PART])
-
-
-@job(config=job_config())
-def search_round(loop: Loop, outputs: list[Any], *makers: PropertyMaker) -> Record | Response:
-    """Replace itself with the next batch's jobs and the round after them, or give the result."""
-    step, cache = loop.step, JobCache()
-    listed, known = loop.index.open(cache.store)
-    entries, plan = json.loads(loop.entries), Plan(loop.request, cache.store)
-    if loop.picks:
-        entries += entries_from(outputs)
-    else:  # the predictors have been computed
-        cheap = step.cheap(makers)
-        known += [each for each in entries_from(outputs) if each["property"] in cheap]
-        loop = replace(loop, index=plan.pack([listed, known]))
-    candidates = list(starmap(Candidate, listed))
-    engine_id = makers[0].engine.id
-    material_ids = [each.row_id(engine_id) for each in candidates]
-    rows = build_rows(known)
-    key = step.key(makers, states(known, material_ids))
-    pool = Pool(candidates, [rows.get(each) for each in material_ids], Columns(makers))
-    (data, reasons), picks = step.dataset(pool), loop.picks
-    while True:
-        rows = build_rows([*entries, *slim(plan.entries.values())])
-        for pick in picks:
-            pool.rows[pick["index"]] = rows.get(material_ids[pick["index"]])
-        observed = [step.observe(pick, pool) for pick in picks]
-        if plan.jobs or not (batch := step.choose(data, observed, pool)):
-            break
-        picks = [*picks, *batch]
-        chosen = [loop.material(p["index"], listed[p["index"]][0], cache.store) for p in batch]
-        plan_materials(plan, chosen, makers, loop.search)
-    entries += slim(plan.entries.values())
-    if plan.jobs:
-        plan.lighten(cache.store)
-        loop = replace(loop, picks=picks, entries=json.dumps(entries))
-        following = loop.next_job(plan.outputs, makers)
-        declared = cache.file({}, {"entries": plan.changed})
-        return Response(declared, replace=Flow([*plan.jobs, following], output=following.output))
-
-    reasons |= {each["index"]: each["reason"] for each in observed if each["reason"]}
-    valued = [each for each in observed if each["value"] is not None]
-    best = {"max": max, "min": min}[step.goal](valued, key=lambda each: each["value"], default=None)
-    result = step.record(
-        key, makers, None if best else f"no material gave a value of {step.target}"
-    )
-    result |= {
-        "inputs": digest(states(entries, [material_ids[pick["index"]] for pick in picks])),
-        "goal": step.goal,
-        "predictors": step.predictors,
-        "best": best,
-        "observations": observed,
-        "left_out": [{"name": candidates[i].name, "reason": reasons[i]} for i in sorted(reasons)],
-    }
-    result = jsanitize(step.conclude(result, data, pool))
-    filing: Filing = {"record": True, "learning": loop.request, "entries": plan.changed}
-    return cache.file(result, filing) | {"gathered": entries}
+def _on(engine: Engine | None, maker: Any) -> Any:
+    """The Maker with this engine, which its upstream Makers then follow."""
+    inner = {k: _on(None, v) for k, v in vars(maker).items() if k.endswith("_maker")}
+    return dataclasses.replace(maker, engine=engine, **inner)

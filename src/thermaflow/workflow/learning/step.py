@@ -47,9 +47,15 @@ class LearningStep(MSONable):
         """Give the cached result for the plan's inputs, or else add the step's job to it."""
         raise NotImplementedError
 
+    def settings(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def check_installed(self) -> None:
+        """Raise if this machine lacks a program that the step needs beside the engine."""
+
     def key(self, makers: Sequence[PropertyMaker], inputs: Any) -> str:
         recipes = [(maker.kind, maker.revision, maker.only, maker.recipe()) for maker in makers]
-        return digest(self.method, self.revision, dataclasses.asdict(self), recipes, inputs)
+        return digest(self.method, self.revision, self.settings(), recipes, inputs)
 
     def record(self, key: str, makers: Sequence[PropertyMaker], reason: str | None) -> Record:
         """The fields that every result has. A `reason` marks it as failed."""
