@@ -63,7 +63,8 @@ def run(
     # A new store is made only once the input has proved good.
     reader = _reader(_existing_store(folder, store), core_count(workers), on_reading)
     campaign = _as_campaign(campaign, reader)
-    campaign.engine.check_installed()
+    for needed in (campaign.engine, *campaign.learning):
+        needed.check_installed()
     results = as_store(folder if store is None else store)
     remember_store(folder, results, store)
 

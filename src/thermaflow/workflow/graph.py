@@ -65,7 +65,9 @@ class Graph:
         rows = build_rows(
             each for each in entries if each["property"] in asked[each["material_id"]]
         )
-        return [rows[each] for each in campaign.material_ids if each in rows], learned
+        later = [pick for result in learned for pick in result.get("confirmations", ())]
+        anchored = store.rows(pick["material_id"] for pick in later if pick["stage"] == "anchored")
+        return [*(rows[each] for each in campaign.material_ids if each in rows), *anchored], learned
 
 
 def build_graph(

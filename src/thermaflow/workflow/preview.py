@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jobflow import Job
@@ -28,7 +29,9 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
     parents: dict[str, set[str]] = defaultdict(set)
     longest = 0.0
 
-    def all_properties(material: Material, makers: Sequence[PropertyMaker]) -> float:
+    def all_properties(
+        material: Material, makers: Sequence[PropertyMaker], cost: Costs = cost
+    ) -> float:
         wanted = wanted_makers(makers, material)
         sharing = {cost.samplings[m.kind]: m.kind for m in wanted if m.kind in cost.samplings}
         forces = sum(cost("force_constants", material, kind) for kind in sharing.values())
@@ -51,8 +54,12 @@ def preview(graph: Graph, cores: int) -> dict[str, Any]:
             seconds[kind] += LEARNING_SECONDS
     seconds = {kind: total * max(counts[kind] / SAMPLE, 1) for kind, total in seconds.items()}
     loops = [step for step in campaign.learning if step.chooses_materials] if jobs else []
-    picks = [material for step in loops for material in campaign.materials[: step.budget]]
-    chosen = sum(all_properties(material, campaign.makers) for material in picks)
+    chosen = 0.0
+    for step in loops:
+        for place, own in enumerate(step.stages(campaign.makers).values()):
+            staged = Costs(replace(campaign, makers=tuple(own)))
+            picks = campaign.materials[: step.confirm if place else step.budget]
+            chosen += sum(all_properties(material, own, staged) for material in picks)
     total = sum(seconds.values()) + chosen
     # One long job can hold up the end, and spare cores help it only a little.
     elapsed = START_SECONDS + max(total / cores, longest / cores**0.5)
