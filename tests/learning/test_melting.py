@@ -90,7 +90,8 @@ def test_carbon_and_boron_nitride_are_extrapolations_that_a_label_narrows():
 def test_kriging_needs_a_small_share_of_random_picks():
     found = melting_study.simulate(*melting_study.SEARCHES[0], trials=30)
     assert found["highest"] == "AlN"
-    assert found["mean_observations"] < 20
+    assert found["mean_observations"] < 25  # random picks need 125
+    assert melting_study.sorted_search(300) == pytest.approx(15.6, abs=0.1)
 
 
 def test_predict_gives_a_computed_crystal_what_its_shipped_descriptors_give(tmp_path, capsys):

@@ -93,7 +93,7 @@ def _simulation(search: Study) -> Figure:
 
 
 def _kriging(kriging: Study, paper: Study) -> Summary:
-    names = ("target", "predictors", "acquisition", "trials", "highest")
+    names = ("predictors", "acquisition", "trials", "highest")
     rows = (
         [
             *(search[name] for name in names),
@@ -104,8 +104,10 @@ def _kriging(kriging: Study, paper: Study) -> Summary:
     return [
         f"Kriging: observations until the highest is found, the {kriging['start']} random ones "
         "included.",
-        f"The paper needs {paper['mean_observations']}; "
+        f"The paper needs {paper['mean_observations']} with its predictors, `full`; "
         f"random picks need {kriging['random_mean_observations']:.1f}.",
+        "The two `melting_rules` were chosen for this search: sorting by their product, with no "
+        f"model, needs {kriging['no_model_mean_observations']:.1f}.",
         "",
         table([*names, "mean", "±"], rows),
     ]

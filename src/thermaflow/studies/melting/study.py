@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from thermaflow.learning.extrapolation import extrapolation_reasons
 from thermaflow.learning.formulas import atomic_fractions, chemical_system
-from thermaflow.learning.kriging import Kriging, random_search_expectation
+from thermaflow.learning.kriging import Kriging, random_search_expectation, replay_search
 from thermaflow.learning.models import make_model
 from thermaflow.learning.stepwise import StepwiseLeastSquares
 from thermaflow.learning.validation import grouped_splits, random_splits, validate
@@ -51,14 +51,13 @@ MODELS = {
 }
 KRIGING_START = 12
 OTHER_TRIALS = 100  # the searches beside the main one are longer
-# Target, predictors and acquisition. The first is the paper's search; the last two show the
-# same kernel on targets that have nothing to do with melting.
+# Predictors and acquisition. The first is the default search on the paper's predictors, and the
+# second has the paper's rule too. The two `melting_rules` were chosen with this search in view.
 SEARCHES = (
-    (TARGET, "melting_rules", "z_score"),
-    (TARGET, "melting_rules", "expected_improvement"),
-    (TARGET, "full", "z_score"),
-    ("bulk_modulus", "composition", "z_score"),
-    ("cohesive_energy", "composition", "z_score"),
+    ("full", "expected_improvement"),
+    ("full", "z_score"),
+    ("elemental", "expected_improvement"),
+    ("melting_rules", "expected_improvement"),
 )
 GROUP_14 = ("C", "Si", "Ge", "Sn", "Pb")
 
@@ -94,6 +93,7 @@ def reproduce(
             "start": KRIGING_START,
             "pool": data.y.tolist(),
             "random_mean_observations": random_search_expectation(len(data.y), KRIGING_START),
+            "no_model_mean_observations": sorted_search(trials),
             "other_searches": [done[search] for search in SEARCHES[1:]],
         },
         "published": PUBLISHED,
@@ -117,18 +117,16 @@ def score(predictors: str, model: str, splits: int) -> dict[str, Any]:
     return {**asdict(at_random), "grouped_rmse": grouped.test_rmse, "parity": parity}
 
 
-def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dict[str, Any]:
-    """Kriging for the highest `target`, from the seeds 0 to trials − 1."""
+def simulate(predictors: str, acquisition: str, trials: int) -> dict[str, Any]:
+    """Kriging for the highest melting temperature, from the seeds 0 to trials − 1."""
     data = melting_dataset(predictors)
-    y = data.y if target == TARGET else np.array([s.values[target] for s in data.samples])
-    kriging = Kriging("max", acquisition)
+    y, kriging = data.y, Kriging("max", acquisition)
     orders = [kriging.replay(data.X, y, KRIGING_START, seed) for seed in range(trials)]
     counts = [len(order) for order in orders]
     records = np.full((trials, max(counts)), y.max())
     for record, order in zip(records, orders, strict=True):
         record[: len(order)] = np.maximum.accumulate(y[order])
     return {
-        "target": target,
         "predictors": predictors,
         "acquisition": acquisition,
         "trials": trials,
@@ -137,6 +135,18 @@ def simulate(target: str, predictors: str, acquisition: str, trials: int) -> dic
         "standard_error": float(np.std(counts) / np.sqrt(trials)),
         "mean_best_so_far": records.mean(axis=0).tolist(),
     }
+
+
+def sorted_search(trials: int) -> float:
+    """With no model: after the same starts, down the product of cohesive energy and B·V."""
+    data = melting_dataset("melting_rules")
+    order, best = np.argsort(-data.X.prod(axis=1)), data.y.argmax()
+
+    def next_rows(known: np.ndarray) -> list[int]:
+        return order[np.isnan(known[order])][:1].tolist() if np.isnan(known[best]) else []
+
+    orders = (replay_search(next_rows, data.y, KRIGING_START, seed) for seed in range(trials))
+    return float(np.mean([len(each) for each in orders]))
 
 
 def predict_nitrides_and_group_14() -> dict[str, Any]:
