@@ -11,6 +11,7 @@ from pydantic import Field
 from thermaflow.documents import Document, quantity
 from thermaflow.engines.accuracy import kappa_interval
 from thermaflow.errors import InputError
+from thermaflow.helptext import with_fields
 from thermaflow.material import Material
 from thermaflow.physics.alloys.scattering import disorder_rates
 from thermaflow.physics.alloys.sites import VACANCY
@@ -48,6 +49,7 @@ SOLVER_PRESETS: dict[str, dict[str, Any]] = {
 }
 MESH_DENSITIES = {"quick": 0.08}  # of the default number of mesh points
 _SOLVER_SETTINGS = frozenset(each.name for each in dataclasses.fields(SolverSettings))
+ALLOY_DOUBT = 0.3  # of κ, for the model of an alloy whose disorder dominates
 KAPPA = "W/(m K)"
 
 
@@ -99,34 +101,33 @@ class ConductivityDocument(Document[Conductivity]):
     """Its curves are in the blob store, under its key."""
 
 
+@with_fields(SolverSettings, Sample)
 @dataclass(kw_only=True)
 class ConductivityMaker(ThermalPropertyMaker):
-    """Two stored steps, forces and then the solver, so that only the second depends on the mesh.
+    """The lattice thermal conductivity in W/(m K), from TDEP force constants.
 
-    preset: "default" has all the physics, and "quick" is for ranking. "three_phonon" is the
-        footing of DFT databases, and "paper" the protocol of Tranås et al.
-    polar: None uses Born charges whenever there are any, but in "paper" only if they are given.
-    born_charges: by a material's name or formula.
-
-    disorder: of an alloy. "masses" leaves out that of its bonds, and is Tamura's formula.
-
-    The fields from `mesh` to `four_phonon` are those of SolverSettings, where None is the preset's
-    value. Those from `grain_sizes` on are a Sample's.
+    There are two stored steps, forces and then the solver, so that only the second depends on the
+    mesh. A solver setting that is None is the preset's.
     """
 
     name: str = "conductivity"
+    # "default" has all the physics, and "quick" is for ranking. "three_phonon" is the footing of
+    # DFT databases, and "paper" the protocol of Tranås et al.
     preset: Literal["default", "quick", "three_phonon", "paper"] = "default"
+    # None uses Born charges whenever there are any, but in "paper" only if they are given
     polar: bool | None = None
+    # by a material's name or formula: `dielectric`, and `charges` in units of e
     born_charges: dict[str, GivenCharges] = field(default_factory=dict)
     mesh: int | tuple[int, int, int] | None = None
     solver: Literal["rta", "iterative"] | None = None
-    smearing: float | None = None  # THz
+    smearing: float | None = None
     isotopes: bool | dict[str, float | dict[str | int, float]] = True
-    boundary_length: float | None = None  # µm
+    boundary_length: float | None = None
     tolerance: float | None = None
-    seed: int = 0
+    seed: int = 0  # of the configurations, and of the solver's sample
     convention: Literal["standard", "tdep"] | None = None
     four_phonon: bool | None = None
+    # of an alloy. "masses" leaves out that of its bonds, and is Tamura's formula
     disorder: Literal["full", "masses"] = "full"
     grain_sizes: Sizes = ()
     wire_diameters: Sizes = ()
@@ -191,10 +192,10 @@ class ConductivityMaker(ThermalPropertyMaker):
     def compute_alloy(self, context: Context) -> Result:
         heated, warnings = Heated(context, self.temperatures), list[str]()
         if self.disorder == "full":
-            weights = heated.details["parents"]
-            sites, warnings = disordered_sites(context.cells, context, weights, self.isotopes)
+            weights, isotopes = heated.details["parents"], self.solver_settings().isotopes
+            sites, warnings = disordered_sites(context.cells, context, weights, isotopes)
             middle = heated.crystal.constants(median_low(heated.usable))
-            masses, _ = masses_and_variances(middle.cell, self.isotopes)
+            masses, _ = masses_and_variances(middle.cell, isotopes)
             rates = disorder_rates(middle, masses, sites, self.seed)
             stations = [dataclasses.replace(e, disorder=rates) for e in heated.crystal.stations]
             heated.crystal = dataclasses.replace(heated.crystal, stations=stations)
@@ -209,7 +210,12 @@ class ConductivityMaker(ThermalPropertyMaker):
         errors = np.array([state["error"] for state in heated.states])
         values = summarise(solved, errors) | dict(context.inputs["force_constants"].values)
         engine, elements = self.engine, context.material.elements
-        values |= kappa_interval(values, elements, engine.scored_as, engine.fidelity == "dft")
+        is_alloy, doubted = context.material.is_alloy, dict(values)
+        if is_alloy:  # no DFT database has alloys, so this part is not calibrated
+            doubt = ALLOY_DOUBT * solved.long_waves * solved.kappa
+            doubted["kappa_error"] = np.hypot(values["kappa_error"], doubt).tolist()
+        values |= kappa_interval(doubted, elements, engine.scored_as, engine.fidelity == "dft")
+        values["kappa_interval_calibrated"] &= not is_alloy
         for state, share in zip(heated.states, solved.overdamped, strict=True):
             state["overdamped"] = share
         parts = {name: heated.spread(each) for name, each in values["kappa_error_parts"].items()}

@@ -10,6 +10,7 @@ from thermaflow.documents import Crystal, Document, Quantity, Values, plain_of, 
 from thermaflow.engines.anchored import AnchoredEngine
 from thermaflow.errors import CalculationError
 from thermaflow.formats.structure_checks import SHORTEST_DISTANCE
+from thermaflow.helptext import with_fields
 from thermaflow.material import Material, to_atoms, to_plain
 from thermaflow.physics.alloys.frames import Alignment
 from thermaflow.physics.alloys.quasirandom import quasirandom
@@ -43,11 +44,11 @@ class Relaxation(Values):
     density: float = quantity("g/cm³", "Of the relaxed cell")
     pressure: float = quantity("GPa", "Under which it was relaxed")
     enthalpy_per_atom: float = quantity("eV", "The energy plus PV")
-    mixing_energy: float = quantity(
-        "eV/atom", "Above an alloy's parents; 0 if it is ordered", "E_mix (eV)", default=0.0
+    mixing_energy: float | None = quantity(
+        "eV/atom", "Of an alloy, above its parents", "E_mix (eV)", default=None
     )
-    separation_temperature: float = quantity(
-        "K", "Below it an alloy is likely to separate", "T_sep (K)", default=0.0
+    separation_temperature: float | None = quantity(
+        "K", "Below it an alloy is likely to separate", "T_sep (K)", default=None
     )
     alloy_warnings: list[str] = Field([], description="When the random alloy is a poor model")
     structure: Crystal | None = Field(None, exclude=True, description="The document's own")
@@ -61,6 +62,7 @@ class RelaxationDocument(Document[Relaxation]):
             self.values.structure = self.structure
 
 
+@with_fields()
 @dataclass(kw_only=True)
 class RelaxationMaker(PropertyMaker):
     """Symmetrise, reduce to the primitive cell, and relax until forces and stress are small."""
@@ -146,6 +148,7 @@ class RelaxationMaker(PropertyMaker):
 class RelaxedPropertyMaker(PropertyMaker):
     """A property of the relaxed crystal. All of them share one relaxation."""
 
+    # makes the relaxed crystal
     relaxation_maker: RelaxationMaker = field(default_factory=RelaxationMaker)
 
     def upstream(self, material: Material) -> dict[str, Step]:

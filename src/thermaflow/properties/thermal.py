@@ -33,12 +33,14 @@ class AtTemperatures(Values):
 
 @dataclass(kw_only=True)
 class ThermalPropertyMaker(PropertyMaker):
-    """temperatures: in K. One that fails leaves the others their values.
-    sampling: settings of SamplingSettings, which go over those of `force_constants_maker`.
-    """
+    """A property that comes from the force constants of each temperature."""
 
+    # in K. One that fails leaves the others their values
     temperatures: Temperatures = (300.0, 500.0, 700.0)
+    # settings of `thermaflow.physics.tdep.settings.SamplingSettings`, which go over those of
+    # `force_constants_maker`
     sampling: dict[str, Any] = field(default_factory=dict)
+    # samples the forces, and fits them
     force_constants_maker: ForceConstantsMaker = field(default_factory=ForceConstantsMaker)
 
     passes_arrays: ClassVar[bool] = False
@@ -89,8 +91,9 @@ class ThermalPropertyMaker(PropertyMaker):
     def parents_mean(self, context: Context) -> dict[str, Any]:
         """Their values in the alloy's axes, averaged, with the reasons and warnings of them all."""
         weights, warnings = context.cells.stable_parents(context.inputs)
-        values = {name: context.inputs[name].values.model_dump() for name in weights}
-        reasons, cautions = [None] * len(self.temperatures), f"{self.kind}_warnings"
+        values = {name: dict(context.inputs[name].values) for name in weights}
+        reasons: list[str | None] = [None] * len(self.temperatures)
+        cautions = f"{self.kind}_warnings"
         for name, own in values.items():
             for key in (key for key in own if key.endswith("_tensor")):
                 turned = aligned(context, name).turned

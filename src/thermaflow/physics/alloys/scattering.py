@@ -16,10 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from thermaflow.physics.alloys.defects import Defect, balanced
-from thermaflow.physics.phonons.force_constants import DisorderRates, ForceConstants
+from thermaflow.physics.phonons.disorder import DisorderRates
+from thermaflow.physics.phonons.force_constants import ForceConstants, Tensors
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.lattices import (
     diagonal_form,
+    hemisphere,
     reciprocal_basis,
     reduced_basis,
     shortest_images,
@@ -34,6 +36,8 @@ BINS = 32
 PAIRS = 96  # for each bin and kind of band
 # Of the host's stiffness, what any motion of a core keeps. At none, T has a pole at rest.
 LEAST_STIFFNESS = 0.1
+THERMAL_POINTS, SOUND_DIRECTIONS = 150, 8
+LONG_WAVE = 1e-3  # 1/Å
 _SPREAD = 1.2207440846 ** -np.arange(1, 4)  # steps that fill a cube evenly
 
 
@@ -47,7 +51,7 @@ class Occupant(NamedTuple):
 
 
 class Site(NamedTuple):
-    count: int  # of the sites like it in the primitive cell
+    copies: int  # of the sites like it in the primitive cell
     geometry: Defect  # for its supercell and its core
     occupants: list[Occupant]
 
@@ -64,8 +68,10 @@ def disorder_rates(
             extra_mass = occupant.mass - masses[site.geometry.core_atoms[0]]
             by_mass = -extra_mass * near.overlap
             by_bonds = (near.elements(occupant, extra_mass) + far) / waves.eigenvalues
-            squares += site.count * occupant.fraction * np.abs(by_mass + by_bonds) ** 2
-            of_masses += site.count * occupant.fraction * (occupant.mass > 0) * np.abs(by_mass) ** 2
+            squares += site.copies * occupant.fraction * np.abs(by_mass + by_bonds) ** 2
+            of_masses += (
+                site.copies * occupant.fraction * (occupant.mass > 0) * np.abs(by_mass) ** 2
+            )
     whole, part = (each.reshape(-1, PAIRS).mean(axis=1) for each in (squares, of_masses))
     kinds, bins = waves.groups.T
     added = np.pi**2 * waves.density[bins] * np.maximum(whole - part, 0)
@@ -75,7 +81,36 @@ def disorder_rates(
         rows = [kinds == kind if kind in kinds else kinds == 2 for kind in range(4)]
         return np.array([np.interp(np.arange(BINS), bins[each], values[each]) for each in rows])
 
-    return DisorderRates(waves.centres, table(added), table(kept))
+    means = np.bincount(bins, waves.group_weights * whole, BINS) / np.bincount(
+        bins, waves.group_weights, BINS
+    ).clip(1e-300)
+    elastic = np.pi**2 * waves.centres**4 * waves.density * means
+    return DisorderRates(waves.centres, table(added), table(kept), elastic, _sound_couplings(waves))
+
+
+def _sound_couplings(waves: "_Waves") -> np.ndarray:
+    """How unequally a sound wave's strain shifts the modes of each bin, over its directions."""
+    constants, matrix = waves.constants, waves.matrix
+    cell, triplets, roots = constants.cell, constants.triplets, np.sqrt(matrix.masses)[:, None]
+    points = waves.points[:THERMAL_POINTS]
+    squares, vectors = np.linalg.eigh(matrix.matrices(points)[:, 0])
+    bins = np.searchsorted(waves.edges[1:-1], np.sqrt(np.abs(squares))).ravel()
+    counts, couplings = np.bincount(bins, minlength=BINS), np.zeros((3, BINS))
+    for direction in hemisphere(SOUND_DIRECTIONS):
+        own, sounds = np.linalg.eigh(matrix.matrices(LONG_WAVE * direction[None])[0, 0])
+        phases = np.exp(1j * LONG_WAVE * triplets.shifts[:, 2] @ cell.lattice @ direction)
+        for band in range(3):
+            moves = sounds[:, band].reshape(-1, 3) / roots
+            # A quarter of a period from the rigid shift, the wave is all strain.
+            moves *= np.exp(-0.5j * np.angle(np.sum((matrix.masses @ moves) ** 2)))
+            strain = (moves[triplets.atoms[:, 2]] * phases[:, None]).imag
+            blocks = np.vecdot(triplets.blocks, strain[:, None, None])
+            pairs = Tensors(triplets.atoms[:, :2], triplets.shifts[:, :2], blocks)
+            change = DynamicalMatrix(cell, pairs, None, matrix.masses).matrices(points)[:, 0]
+            shifts = (np.vecdot(vectors.mT, (change @ vectors).mT).real / (2 * squares)).ravel()
+            shifts -= (np.bincount(bins, shifts, BINS) / counts.clip(1))[bins]
+            couplings[band] += np.bincount(bins, shifts**2, BINS) / abs(own[band])
+    return couplings / (len(points) * SOUND_DIRECTIONS)
 
 
 class _Waves:
@@ -90,7 +125,7 @@ class _Waves:
         solved = [np.linalg.eigh(matrix.matrices(q)[:, 0]) for q in matrix.chunks(points)]
         squares, vectors = map(np.concatenate, zip(*solved, strict=True))
         frequencies = np.sqrt(np.abs(squares))
-        radii = np.linalg.norm(points, axis=1)
+        self.points, radii = points, np.linalg.norm(points, axis=1)
         inner = np.argsort(radii)[: CENTRAL_POINTS // 10]
         lowest = radii.min() * (frequencies[inner, 2] / radii[inner]).max()
         # Bins are even in ln ν where the waves are long, and in ν above the acoustic bands.
@@ -115,6 +150,7 @@ class _Waves:
 
         kinds = np.minimum(band, 3)
         self.groups = np.column_stack(np.divmod(np.unique(kinds * BINS + bins), BINS))
+        self.group_weights = np.bincount(kinds * BINS + bins, self.weights)[self.groups @ [BINS, 1]]
         firsts = [draw(np.flatnonzero((kinds == k) & (bins == b))) for k, b in self.groups]
         seconds = [draw(np.flatnonzero(bins == b)) for _, b in self.groups]
         self.first = np.concatenate(firsts)
@@ -149,14 +185,14 @@ class _Waves:
             home, left, right = places.reshape(-1, 3).T
             dense = np.zeros((len(sites), 3, 3, len(sites), 3), dtype=np.float32)
             dense[right, :, :, left] = own.blocks.transpose(0, 3, 1, 2)
-            dense = dense.reshape(3 * len(sites), -1)
+            table = dense.reshape(3 * len(sites), -1)
             # The sum rules allow moves relative to this atom, which keeps long waves precise.
             first, second = (
                 (moves - moves[:, home[:1]]).reshape(len(moves), -1)
                 for modes in (self.first, self.second)
                 for moves in [self.amplitudes(modes, sites[:, 0], sites[:, 1:])]
             )
-            parts = np.stack([first.real, first.imag], axis=1).reshape(2 * len(first), -1) @ dense
+            parts = np.stack([first.real, first.imag], axis=1).reshape(2 * len(first), -1) @ table
             sums = parts.reshape(len(first), 6, -1) @ second.view(np.float32).reshape(
                 len(first), -1, 2
             )
@@ -224,7 +260,9 @@ def _far_fields(waves: _Waves, geometry: Defect, displacements: list[np.ndarray]
     cell, matrix = waves.constants.cell, waves.matrix
     sites = Supercell.from_matrix(cell, geometry.matrix)
     divisions, mixing = diagonal_form(geometry.matrix)
-    points = np.indices(divisions).reshape(3, -1).T @ reciprocal_basis(mixing @ sites.cell.lattice)
+    points = np.indices(divisions.tolist()).reshape(3, -1).T @ reciprocal_basis(
+        mixing @ sites.cell.lattice
+    )
     phases = np.exp(1j * points @ (sites.cell_shifts @ cell.lattice).T)
     roots = np.repeat(np.sqrt(matrix.masses), 3) / SQRT_EIGENVALUE_TO_THZ
     stiffness = matrix.matrices(points)[:, 0] * np.outer(roots, roots)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from thermaflow.physics.phonons.conductivity import Conductivity
 from thermaflow.physics.phonons.solver.boltzmann import ratio
+from thermaflow.physics.phonons.solver.long_waves import ALLOY, ANHARMONIC
 from thermaflow.physics.phonons.solver.settings import ONE_OR_MORE
 from thermaflow.physics.phonons.solver.sizes import Shape, flow_projector, kept_shares
 from thermaflow.settings import check_fields
@@ -32,13 +33,14 @@ Direction = Annotated[tuple[float, float, float], AfterValidator(_a_direction)]
 
 @dataclass(frozen=True)
 class Sample:
-    """Sizes in µm, and Cartesian directions in the crystal's axes."""
+    """The sizes and shapes for which κ is wanted."""
 
-    grain_sizes: Sizes = ()
-    wire_diameters: Sizes = ()
-    film_thicknesses: Sizes = ()
-    wire_axis: Direction | None = None  # None gives the mean over all directions
-    film_normal: Direction = (0.0, 0.0, 1.0)
+    grain_sizes: Sizes = ()  # in µm
+    wire_diameters: Sizes = ()  # in µm
+    film_thicknesses: Sizes = ()  # in µm
+    # Cartesian, relative to the crystal's axes. None gives the mean over all directions
+    wire_axis: Direction | None = None
+    film_normal: Direction = (0.0, 0.0, 1.0)  # Cartesian, relative to the crystal's axes
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -74,18 +76,18 @@ def scattering_budget(solved: Conductivity) -> dict[str, dict[str, list[float]]]
     beyond the mesh have the anharmonic shares of its innermost ones, as nothing else reaches them.
     """
     rates, parts = solved.rates, solved.solution.mode_kappa
-    total = sum(rates.values())
+    total = np.sum(list(rates.values()), axis=0)
     beyond = np.maximum(solved.kappa_particle - parts.sum(axis=(0, 1)), 0)
     whole = parts.sum(axis=(0, 1)) + beyond
-    inner = {k: rates[k][1, :3].sum(axis=0) for k in ("three_phonon", "four_phonon") if k in rates}
+    inner = {k: rates[k][1, :3].sum(axis=0) for k in ANHARMONIC if k in rates}
     shares = {
         kind: np.sum(parts * ratio(each, total), axis=(0, 1))
         + beyond * ratio(inner.get(kind, 0), np.sum(list(inner.values()), axis=0))
         for kind, each in rates.items()
     }
     removed = {kind: each for kind, each in rates.items() if kind != "three_phonon"}
-    if {"mass_disorder", "bond_disorder"} <= rates.keys():
-        removed["disorder"] = rates["mass_disorder"] + rates["bond_disorder"]
+    if "bond_disorder" in rates:
+        removed["disorder"] = np.sum([rates[kind] for kind in ALLOY if kind in rates], axis=0)
     gains = {
         k: np.sum(parts * ratio(each, total - each), axis=(0, 1)) for k, each in removed.items()
     }
