@@ -1,9 +1,9 @@
 """Count the observations that a search needs to reach the top 1% of a pool.
 
-python scripts/benchmarks/kriging.py DATA [--pools design] [--searches thermaflow,botorch,physbo]
+python scripts/benchmarks/kriging.py [--pools design] [--searches thermaflow,botorch,physbo]
 python scripts/benchmarks/kriging.py --round 100000
 
-DATA is the folder of reference tables. The peers need `pip install botorch physbo`.
+The peers need `pip install botorch physbo`.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import csv
 import gzip
 import io
 import math
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -29,6 +30,7 @@ from thermaflow.learning.kriging import Kriging
 from thermaflow.studies.half_heusler.predictor import paper_dataset, published_rows
 from thermaflow.studies.melting.predictor import melting_dataset
 
+REFERENCE_DATA = Path(os.environ.get("THERMAFLOW_REFERENCE_DATA", "../shared/data"))
 START, MOST, POOL = 5, 100, 1000  # random observations first; the most in all; rows in a trial
 
 Pool = tuple[str, np.ndarray, np.ndarray]  # its name, predictors, and the values to maximise
@@ -217,7 +219,7 @@ def time_round(rows: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--data", type=Path, default=REFERENCE_DATA)
     parser.add_argument("--pools", choices=("design", "held-out"), default="held-out")
     parser.add_argument("--searches", default=",".join(SEARCHES))
     parser.add_argument("--trials", type=int, default=10)

@@ -1,14 +1,15 @@
 """Screen 2,000 of Phonix's crystals for a low conductivity, with a model that has seen none.
 
-python scripts/benchmarks/screen.py DATA [--budget 40] [--confirm 3] [--workers 2]
+python scripts/benchmarks/screen.py [--budget 40] [--confirm 3] [--workers 2]
 
-DATA is the folder of reference tables. It resumes, and a larger budget carries on.
+It resumes, and a larger budget carries on.
 """
 
 import argparse
 import csv
 import gzip
 import io
+import os
 import resource
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from thermaflow.physics.tdep.settings import PRESETS
 from thermaflow.structures.inputs import as_material
 
 CRYSTALS, LEADERS, LOWEST_SHARE = 2000, 30, 0.05
+REFERENCE_DATA = Path(os.environ.get("THERMAFLOW_REFERENCE_DATA", "../shared/data"))
 FIT = Path(__file__).parents[1] / "predictors" / "fit.py"
 # Phonix has three-phonon conductivities at the 0 K lattice, so both stages take that footing.
 FOOTING = {"preset": "three_phonon", "temperatures": [300]}
@@ -47,7 +49,11 @@ def screen(data: Path, out: Path, budget: int, confirm: int, workers: int) -> No
         "name": "screen",
         "materials": [as_material(crystals[name], name) for name in pool],
         "properties": ["estimates", "conductivity"],
-        "settings": {"estimates": {"models": str(models.resolve())}, "conductivity": FOOTING},
+        "settings": {
+            "relaxation": {"force_tolerance": 0.01, "stress_tolerance": 0.05},
+            "estimates": {"models": str(models.resolve())},
+            "conductivity": FOOTING,
+        },
         "learning": [step | {"budget": budget, "confirm": confirm, "shortlist": LEADERS}],
     }
     started, before = time.perf_counter(), _cpu_seconds()
@@ -81,7 +87,7 @@ def _cpu_seconds() -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("--data", type=Path, default=REFERENCE_DATA)
     parser.add_argument("--out", type=Path, default=Path("screen.thermaflow"))
     parser.add_argument("--budget", type=int, default=40)
     parser.add_argument("--confirm", type=int, default=3)

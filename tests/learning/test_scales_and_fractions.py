@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pymatgen.core import Composition
 from scipy import stats
 
 from thermaflow.cli.main import main
 from thermaflow.learning.chemistry import composition_predictors
 from thermaflow.learning.dataset import Sample, build_dataset
+from thermaflow.learning.formulas import atomic_fractions
 
 X = np.linspace(0, 8, 20)
 Y = np.exp(X - 1 + 0.1 * np.random.default_rng(0).normal(size=20))
@@ -71,3 +73,11 @@ def test_fractions_are_those_of_every_element_in_the_pool():
 def test_a_trace_of_a_dopant_hardly_changes_the_composition_predictors(dopant, host):
     doped = composition_predictors(f"{host}{dopant}0.0001")
     assert doped == pytest.approx(composition_predictors(host), abs=0.02)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["Zr", "O", "C", "Co"]), st.integers(1, 9)), min_size=1))
+@settings(max_examples=30, deadline=None, derandomize=True)
+def test_a_simple_formula_has_the_fractions_that_pymatgen_gives(parts):
+    formula = "".join(f"{symbol}{count}" for symbol, count in parts[:5])
+    expected = Composition(formula).fractional_composition.get_el_amt_dict()
+    assert dict(atomic_fractions(formula)) == pytest.approx(dict(expected))

@@ -133,6 +133,14 @@ def test_an_estimate_replaces_the_random_start(truth):
     assert [each["name"] for each in found["observations"][:3]] == lightest[:3]
 
 
+def test_a_series_of_alloys_is_searched_by_its_fractions():
+    step = campaign(predictors="fractions", start=3, budget=5, confirm=1)
+    ended = run(step | {"materials": [f"fcc:Ni{1 - x / 8}Ag{x / 8}" for x in range(1, 8)]})
+    [found] = ended.learning
+    assert found["best"]["name"] == "Ni0.125Ag0.875"  # silver is the softer
+    assert run(step | {"materials": ended.campaign.materials}, ended.store).jobs_run == 0
+
+
 def test_a_condition_that_nothing_meets_fails_with_the_reasons():
     step = campaign(where="density > 100", predictors="density")
     [found] = run(step).learning

@@ -115,6 +115,15 @@ class Table:
 
     def numbers(self, column: int) -> list[float | None]:
         """None where a cell is empty. Temperatures in °C or °F come back in K."""
+        if column not in self._read:
+            self._read[column] = self._numbers(column)
+        return self._read[column]
+
+    @cached_property
+    def _read(self) -> dict[int, list[float | None]]:
+        return {}
+
+    def _numbers(self, column: int) -> list[float | None]:
         mark = self._decimal_mark(column)
         factor, offset = self.headings[column].to_kelvin or (1.0, 0.0)
         values: list[float | None] = []

@@ -42,11 +42,11 @@ class Dataset:
         return np.flatnonzero(np.isfinite(self.y))
 
     def identities(self) -> list[int]:
-        """A number per row, shared by repeated measurements: equal composition and predictors."""
+        """A number per labelled row, shared by repeats: equal composition and predictors."""
         seen: dict[tuple[str | None, bytes], int] = {}
         return [
             seen.setdefault((s.formula and composition_key(s.formula), x.tobytes()), len(seen))
-            for s, x in zip(self.samples, self.X, strict=True)
+            for s, x in ((self.samples[row], self.X[row]) for row in self.labelled)
         ]
 
 
@@ -94,11 +94,12 @@ def build_dataset(samples: Sequence[Sample], target: str, predictors: Sequence[s
         except InputError as error:
             left_out.append({"name": sample.name, "reason": str(error)})
             continue
-        content = (sample.formula and composition_key(sample.formula), row, sample.label)
-        if sample.label is not None and content in seen:
-            left_out.append({"name": sample.name, "reason": "it repeats an earlier row"})
-            continue
-        seen.add(content)
+        if sample.label is not None:
+            content = (sample.formula and composition_key(sample.formula), row, sample.label)
+            if content in seen:
+                left_out.append({"name": sample.name, "reason": "it repeats an earlier row"})
+                continue
+            seen.add(content)
         kept.append(sample)
         rows.append(row)
     X = np.array(rows, dtype=float).reshape(len(kept), len(names))
@@ -144,4 +145,4 @@ def predictor_row(sample: Sample, names: Sequence[str]) -> tuple[float, ...]:
             raise InputError(f"it has no {name}")
         return values[name]
 
-    return tuple(value(name) for name in names)
+    return tuple(value(name) if (given := values.get(name)) is None else given for name in names)

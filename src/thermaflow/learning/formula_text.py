@@ -51,9 +51,15 @@ _GROUPS = ("OH", "OOH", "COOH", "CO", "NO", "CN", "SCN", "OCN", "SH", "NH")
 _OXIDE = rf"\d*{_ELEMENT}\d*O\d*"
 
 
+# Nothing in it can be a label or a mistyped O, so a large table need not be searched for those.
+SIMPLE = re.compile(r"(?!.*[IV][IV])(?:[A-Z][a-z]?[1-9]{0,2})+")
+
+
 @lru_cache(maxsize=65536)
 def plain_formula(formula: str) -> str:
     """Symbols, counts and brackets only. Raises InputError, naming what is unclear."""
+    if SIMPLE.fullmatch(formula):
+        return formula
     text = re.sub(rf"[{_RAISED}]*[⁺⁻][{_RAISED}]*", "", formula)
     if re.search(f"[{_RAISED}]", text):
         raise InputError("has a raised number, which may be a count, a charge or an isotope")

@@ -1,22 +1,31 @@
 """Chemical formulas as people type them, and the keys that tables are joined on."""
 
+import re
+from collections import Counter
 from functools import lru_cache
 
 from pymatgen.core import Composition, Element
 
 from thermaflow.errors import InputError
-from thermaflow.learning.formula_text import plain_formula
+from thermaflow.learning.formula_text import SIMPLE, plain_formula
 
 MAX_FORMULA_LENGTH = 200
+_SYMBOLS = {element.symbol for element in Element}
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=2**18)
 def atomic_fractions(formula: str) -> tuple[tuple[str, float], ...]:
     """(symbol, atomic fraction) in alphabetical order, for any text that `plain_formula` takes."""
     try:
         text = plain_formula(formula) if len(formula) <= MAX_FORMULA_LENGTH else ""
     except InputError as error:
         raise InputError(f"{formula[:60]!r} {error}") from None
+    if SIMPLE.fullmatch(text):  # in a tenth of pymatgen's time
+        counts = Counter[str]()
+        for symbol, count in re.findall(r"(\D[a-z]?)(\d*)", text):
+            counts[symbol] += int(count or 1)
+        if counts.keys() <= _SYMBOLS:
+            return tuple((symbol, counts[symbol] / counts.total()) for symbol in sorted(counts))
     try:
         composition = Composition(text, strict=True)
     except (ValueError, KeyError):

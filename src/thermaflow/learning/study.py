@@ -38,8 +38,7 @@ class Prediction(TypedDict):
 
 def require_labels(data: Dataset, least: int) -> None:
     """Refuse a dataset with too few distinct labelled rows, saying where the others went."""
-    identities = data.identities()
-    count = len({identities[row] for row in data.labelled})
+    count = len(set(data.identities()))
     if count < least:
         message = f"{least} different rows with a value of {data.target} are needed, not {count}"
         if count < len(data.labelled):
@@ -92,7 +91,7 @@ def run_study(
     elif not 1 <= splits <= 1000:
         raise InputError(f"splits must be between 1 and 1000; got {splits}")
 
-    partitions = random_splits(len(y), splits, together=np.take(data.identities(), rows).tolist())
+    partitions = random_splits(len(y), splits, together=data.identities())
     guesses = [np.sqrt(np.mean((y[test] - y[train].mean()) ** 2)) for train, test in partitions]
     formulas = [data.samples[row].formula for row in rows]
     systems = [chemical_system(formula) for formula in formulas if formula]
