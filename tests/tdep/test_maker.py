@@ -40,11 +40,16 @@ def test_a_new_mesh_repeats_no_forces_and_the_export_gives_the_stored_value(tmp_
     assert (first.jobs_run, finer.jobs_run, second.jobs_run) == (3, 1, 2)
 
     assert main(["export", str(tmp_path), "--material", "Cu", "--to", str(tmp_path / "Cu")]) == 0
-    for source in ("tdep-constants", "tdep-forces"):
+    [kappa], [noise] = (
+        second.rows[0]["kappa"],
+        second.rows[0]["kappa_error_parts"]["configurations"],
+    )
+    # The files hold nothing of the crystal at rest, so their forces are fitted without a prior.
+    for source, error in [("tdep-constants", 1e-3 * kappa), ("tdep-forces", noise)]:
         words = ["--mesh", "9", "--temperature", "300", "--tolerance", "0.02", "--four-phonon"]
         assert main(["kappa", str(tmp_path / "Cu"), *words, "--source", source, "--json"]) == 0
         found = json.loads(capsys.readouterr().out)
-        assert found["kappa"] == pytest.approx(second.rows[0]["kappa"], rel=1e-3)
+        assert found["kappa"] == pytest.approx([kappa], abs=error)
     assert main(["export", str(tmp_path), "--material", "Ag", "--to", str(tmp_path / "Ag")]) == 2
 
 

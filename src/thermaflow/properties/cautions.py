@@ -21,6 +21,11 @@ def at_temperatures(states: Sequence[Mapping[str, Any]], is_stable_at_rest: bool
             "At rest it has imaginary modes, and only its vibrations hold it up: it probably "
             "changes phase on cooling, and the result is least sure near that change."
         )
+    if lifted := [state["temperature"] for state in states if state.get("stiffening")]:
+        cautions.append(
+            f"At {kelvins(lifted)} some waves that do not fit in the supercell were imaginary, and "
+            "have been stiffened. It may be near a change of phase; a larger supercell can tell."
+        )
     if failing := [
         state["temperature"]
         for state in states

@@ -82,7 +82,7 @@ class ForceConstantsMaker(RelaxedPropertyMaker):
 
     kind: ClassVar[str] = "force_constants"
     document: ClassVar[type[Document]] = ForceConstantsDocument
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 4
     in_row: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

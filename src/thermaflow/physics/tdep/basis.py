@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from thermaflow.physics.phonons.force_constants import Clusters, Tensors
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.clusters import Orbit, find_clusters, find_orbits
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
+
+_DEPENDENT = 1e-8  # what is left of a rule's square, once the others are taken off
 
 
 class Basis:
@@ -41,6 +43,20 @@ class Basis:
             blocks[orbit.members] = orbit.tensors @ parameters[columns]
         blocks = blocks.reshape(-1, *(3,) * self.order)
         return Tensors(self.clusters.atoms, self.clusters.shifts, blocks)
+
+    def parameters(self, blocks: np.ndarray, rules: np.ndarray | None = None) -> np.ndarray:
+        """The inverse of `tensors`. Other blocks are projected, and made to obey any `rules`."""
+        flat = blocks.reshape(len(blocks), -1)
+        found = np.concatenate([np.tensordot(flat[o.members], o.tensors) for o in self._orbits])
+        counts = np.concatenate([[len(o.members)] * o.tensors.shape[2] for o in self._orbits])
+        if rules is not None:
+            found -= np.linalg.solve(rules / counts @ rules.T, rules @ (found / counts)) @ rules
+        return found / counts
+
+    def representatives(self) -> tuple[Clusters, np.ndarray]:
+        """One cluster of each orbit, and how many parameters that has."""
+        firsts = np.array([orbit.members[0] for orbit in self._orbits], int)
+        return self.clusters[firsts], np.array([o.tensors.shape[2] for o in self._orbits], int)
 
     def acting_on(self, home: int) -> np.ndarray:
         """The parameters that put a force on one atom of the unit cell, in rising order."""
@@ -96,18 +112,16 @@ class Basis:
         return self._constraints[relaxed]
 
     def _find_constraints(self, relaxed: bool) -> np.ndarray:
-        matrix = self._sum_rule()
+        rules = self._sum_rule()
         if relaxed:
-            matrix = np.vstack([matrix, self._rotation_rules()])
-        if len(matrix) > self.size:
-            rules = sparse.csr_array(matrix)
-            values, vectors = np.linalg.eigh((rules.T @ rules).toarray())
-            return vectors[:, values > 1e-8].T
-        values, vectors = np.linalg.eigh(matrix @ matrix.T)
-        independent = values > 1e-8
-        return (vectors[:, independent] / np.sqrt(values[independent])).T @ matrix
+            rules = sparse.vstack([rules, sparse.csr_array(self._rotation_rules())], format="csr")
+        if rules.shape[0] > self.size:  # no more rows than columns span the same space
+            factor, order, rank = _pivoted_root(rules.T @ rules)
+            return np.linalg.qr(factor[:rank, np.argsort(order)].T).Q.T
+        factor, order, rank = _pivoted_root(rules @ rules.T)
+        return linalg.solve_triangular(factor[:rank, :rank], rules[order[:rank]].toarray(), "T")
 
-    def _sum_rule(self) -> np.ndarray:
+    def _sum_rule(self) -> sparse.csr_array:
         """Moving the whole crystal costs nothing: the sum over a cluster's last atom is zero."""
         if self.order == 1:
             return self._sums(np.zeros(len(self.clusters), int))
@@ -135,10 +149,23 @@ class Basis:
         rules = [first - first.swapaxes(2, 3), second - second.transpose(2, 3, 0, 1, 4)]
         return np.vstack([rule.reshape(-1, self.size) for rule in rules])
 
-    def _sums(self, labels: np.ndarray) -> np.ndarray:
+    def _sums(self, labels: np.ndarray) -> sparse.csr_array:
         """Rows that add up the tensors of the clusters with each label; −1 leaves one out."""
-        sums = np.zeros((labels.max(initial=-1) + 1, 3**self.order, self.size))
+        width, entries = 3**self.order, [np.zeros((3, 0))]
         for orbit, columns in zip(self._orbits, self._columns, strict=True):
-            used = labels[orbit.members] >= 0
-            np.add.at(sums[:, :, columns], labels[orbit.members[used]], orbit.tensors[used])
-        return sums.reshape(len(sums) * 3**self.order, self.size)
+            own = labels[orbit.members]
+            tensors = orbit.tensors[own >= 0]
+            member, component, column = found = np.nonzero(np.abs(tensors) > 1e-14)
+            rows = own[own >= 0][member] * width + component
+            entries.append(np.array([tensors[found], rows, columns.start + column]))
+        values, rows, places = np.hstack(entries)
+        used, rows = np.unique(rows, return_inverse=True)
+        return sparse.csr_array((values, (rows, places.astype(int))), (len(used), self.size))
+
+
+def _pivoted_root(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, int]:
+    """The upper Cholesky factor of a semidefinite matrix, the order of its rows, and its rank."""
+    if matrix.diagonal().max(initial=0) < _DEPENDENT:
+        return np.zeros(matrix.shape), np.arange(matrix.shape[0]), 0
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(matrix.toarray(), _DEPENDENT)
+    return np.triu(factor), pivots - 1, rank

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -28,11 +29,13 @@ def build_model(
     cutoffs: tuple[float, float] | None = None,
     born: BornCharges | None = None,
     fourth_order: bool | float = False,
+    budget: float = 1.0,
 ) -> ForceModel:
     """The model with these pair and triplet cutoffs (Å), or with the default ones.
 
     `fourth_order` adds quartets, within the default cutoff or that many Å. Cutoffs are reduced to
-    what the supercell can tell apart from its periodic images.
+    what the supercell can tell apart from its periodic images. `budget` scales the number of
+    parameters that the default cutoffs of triplets and quartets may bring.
     """
     unit, group = supercell.unit, Symmetry.of(supercell.unit)
     reach = supercell.reach - 2 * SITE_TOLERANCE
@@ -42,9 +45,10 @@ def build_model(
             f"the supercell is too small: its periodic images are {2 * supercell.reach:.2f} Å "
             f"apart, and nearest neighbours {nearest:.2f} Å"
         )
-    wanted = list(cutoffs or (_default_cutoff(group, order, reach) for order in (2, 3)))
+    default = partial(_default_cutoff, group, reach)
+    wanted = list(cutoffs or (default(2), default(3, budget)))
     if fourth_order is True:
-        wanted.append(min(_default_cutoff(group, 4, reach), wanted[1]))
+        wanted.append(min(default(4, budget), wanted[1]))
     elif fourth_order is not False:
         wanted.append(fourth_order)
     require_neighbours(unit, wanted)
@@ -81,7 +85,7 @@ def _radius_holding(cell: Cell, atoms: float) -> float:
     return float(np.cbrt(3 * atoms * volume / (4 * np.pi)))
 
 
-def _default_cutoff(group: Symmetry, order: int, reach: float) -> float:
+def _default_cutoff(group: Symmetry, reach: float, order: int, budget: float = 1.0) -> float:
     cell, neighbours = group.cell, NEIGHBOURS[order]
     radius = min(_radius_holding(cell, 2 * neighbours), reach)
     distances = np.sort(find_bonds(cell.to_atoms(), radius).lengths)
@@ -89,7 +93,7 @@ def _default_cutoff(group: Symmetry, order: int, reach: float) -> float:
     shells = distances[ends[ends < neighbours * len(cell.numbers)]] + SITE_TOLERANCE / 2
     affordable = bisect_right(
         shells.tolist(),
-        float(DEFAULT_PARAMETERS[order]),
+        budget * DEFAULT_PARAMETERS[order],
         key=lambda radius: estimate_parameters(group, order, radius),
     )
     return float(shells[max(affordable - 1, 0)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numba
@@ -16,6 +17,7 @@ from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceC
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
 from thermaflow.physics.tdep.dense import fold
+from thermaflow.physics.tdep.prior import Noise, Prior
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell
 
 # NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's on small matrices.
@@ -25,6 +27,7 @@ MAX_GROUPS = 10
 _MIRRORED = 1e-7  # Å
 _NEAR = 0.75  # of the triplets' cutoff, which takes in about as many neighbours as quartets do
 _THREADED_PARAMETERS = 1500  # from here on the matrices are not small
+_MOST_USED = 0.5  # of the equations; a prior keeps the parameters from taking more
 _CHUNK_VALUES = 4_000_000  # of the design matrix, held at one time
 
 
@@ -43,6 +46,7 @@ class Fit:
     # Each is moved by the pull of one group of configurations. The squares of the changes that
     # they make in any smooth result add up to its variance.
     replicates: list[ForceConstants]
+    has_prior: bool = False
 
     @property
     def residual(self) -> float:
@@ -86,7 +90,7 @@ class ForceModel:
         """
         self.supercell, self.orders, self.born = supercell, orders, born
         self.cutoffs = tuple(basis.cutoff for basis in orders)
-        self._group, self._relaxed = group, relaxed and born is None
+        self.group, self._relaxed = group, relaxed and born is None
         # F₀ keeps a force on the ideal sites from leaking into the third order.
         self._bases = [
             Basis(supercell, group, 1, 0),
@@ -111,8 +115,8 @@ class ForceModel:
 
     def harmonic(self) -> "ForceModel":
         """The same model without the higher orders."""
-        orders = [self.orders[0], Basis(self.supercell, self._group, 3, 0)]
-        return ForceModel(self.supercell, orders, self._group, self.born, self._relaxed)
+        orders = [self.orders[0], Basis(self.supercell, self.group, 3, 0)]
+        return ForceModel(self.supercell, orders, self.group, self.born, self._relaxed)
 
     def drifting(self, degree: int) -> "ForceModel":
         """The same model, whose near constants follow the heat: the pairs' to this degree.
@@ -121,7 +125,7 @@ class ForceModel:
         """
         if not degree:
             return self
-        third, group = self.orders[1], self._group
+        third, group = self.orders[1], self.group
         cutoff = self.orders[-1].cutoff if len(self.orders) > 2 else _NEAR * third.cutoff
         sizes = [(1, 0), (2, min(self.cutoffs[:2])), (3, min(cutoff, third.cutoff))]
         own, pairs, triplets = (
@@ -137,73 +141,70 @@ class ForceModel:
         matrix = blocks.transpose(0, 2, 1, 3).reshape(3 * len(blocks), -1)
         return matrix if self.dipoles is None else matrix + self.dipoles
 
+    def allowed_pairs(self, blocks: np.ndarray) -> np.ndarray:
+        """The nearest blocks that have the symmetry and obey the rules."""
+        return self.orders[0].tensors(self.orders[0].parameters(blocks, self._rules[1])).blocks
+
     def stressed(self) -> "ForceModel":
         """The same model without the rules that only a relaxed crystal obeys."""
         if not self._relaxed:
             return self
-        return ForceModel(self.supercell, self.orders, self._group, relaxed=False)
+        return ForceModel(self.supercell, self.orders, self.group, relaxed=False)
 
     def samples_needed(self, equations_per_parameter: float) -> int:
         """How many configurations, or ± pairs of them, give that many equations."""
         equations = 3 * len(self.supercell.atoms) - 3
         return int(np.ceil(equations_per_parameter * self.parameters / equations))
 
-    def fit(self, displacements: np.ndarray, forces: np.ndarray) -> Fit:
-        """Fit to displacements (Å) and forces (eV/Å), each (configurations, atoms, 3)."""
-        return self.fit_along(displacements, forces, np.zeros(len(forces)), np.zeros(1))[0]
+    def samples_with_prior(self, equations_per_parameter: float) -> int:
+        """The same for ± pairs, each of which has equations for the odd and for the even orders."""
+        free = [
+            basis.size - len(rule) for basis, rule in zip(self._bases, self._rules, strict=True)
+        ]
+        most = np.bincount([basis.order % 2 for basis in self._bases], free).max()
+        return int(np.ceil(equations_per_parameter * most / (3 * len(self.supercell.atoms) - 3)))
+
+    def fit(self, displacements: np.ndarray, forces: np.ndarray, prior: Prior | None = None) -> Fit:
+        """Fit to displacements (Å) and forces (eV/Å), each (configurations, atoms, 3).
+
+        A `prior` needs ± pairs.
+        """
+        return self.fit_along(displacements, forces, np.zeros(len(forces)), np.zeros(1), prior)[0]
 
     def fit_along(
-        self, displacements: np.ndarray, forces: np.ndarray, heats: np.ndarray, wanted: np.ndarray
+        self,
+        displacements: np.ndarray,
+        forces: np.ndarray,
+        heats: np.ndarray,
+        wanted: np.ndarray,
+        prior: Prior | None = None,
     ) -> list[Fit]:
         """One fit to configurations of several `heats`, and its constants at each `wanted` one."""
-        threads = numba.get_num_threads() if self.parameters >= _THREADED_PARAMETERS else None
-        with threadpool_limits(threads, user_api="blas") if threads else nullcontext():
-            return self._fit(displacements, forces, heats, wanted)
-
-    def _fit(
-        self, displacements: np.ndarray, forces: np.ndarray, heats: np.ndarray, wanted: np.ndarray
-    ) -> list[Fit]:
+        noise = prior and Noise.of(self, prior.pairs, displacements, forces)
         scale = np.mean(forces**2) * forces[0].size
         if self.dipoles is not None:
             flat = displacements.reshape(len(forces), -1)
             forces = forces + (flat @ self.dipoles).reshape(forces.shape)
         samples = sample_labels(displacements)
         parts = self._parts(displacements, forces, heats, samples)
-        size = self._edges[-1]
-        gram, moments = np.zeros((size, size), order="F"), np.zeros(size)
-        for part in parts:
-            for felt, homes in self._homes(part.bases).items():
-                if not felt:
-                    continue
-                block = np.zeros((len(felt), len(felt)), order="F")
-                for _, design, target in self._equations(part, homes, len(felt)):
-                    block = linalg.blas.dsyrk(1, design.T, 1, block, trans=1, overwrite_c=True)
-                    moments[[*felt]] += design @ target
-                gram.T[np.ix_(felt, felt)] += block.T
-        solvers = []  # with a fourth order, one that leaves it out comes first
-        if len(self.orders) > 2:
-            lower = gram[: self._edges[-2], : self._edges[-2]].copy(order="F")
-            solvers.append(_ConstrainedSolver(lower, self._rules[:-1]))
-        solvers.append(_ConstrainedSolver(gram, self._rules))
-        best = np.array([solver.solve(moments) for solver in solvers])
-
         count = samples[-1] + 1
         groups = min(count, MAX_GROUPS)
         # Neighbours go in one group, since the steps of a trajectory are correlated.
-        membership = np.eye(groups)[samples * groups // count]
         stride = len(forces) // len(parts[0].forces)
-        squares, pulls = np.zeros(len(forces) // stride), np.zeros((len(solvers), size, groups))
-        for part in parts:
-            for felt, homes in self._homes(part.bases).items():
-                for owners, design, target in self._equations(part, homes, len(felt)):
-                    misfits = target - best[:, [*felt]] @ design
-                    squares += np.bincount(owners, misfits[-1] ** 2, len(squares))
-                    shares = misfits[..., None] * membership[owners * stride]
-                    pulls[:, [*felt]] += design @ shares
+        membership = np.eye(groups)[samples * groups // count][::stride]
+        # The first solution leaves out the fourth order.
+        best, moves = np.zeros((2, self._edges[-1])), np.zeros((groups, 2, self._edges[-1]))
+        squares = np.zeros(len(membership))
+        threads = numba.get_num_threads() if self.parameters >= _THREADED_PARAMETERS else None
+        with threadpool_limits(threads, user_api="blas") if threads else nullcontext():
+            for part in parts:
+                own = np.concatenate([np.arange(*self._edges[i : i + 2]) for i in part.bases])
+                best[:, own], moves[..., own], left = self._solve(part, membership, prior, noise)
+                squares += left
         # A fit follows its own noise, so the misfits understate it.
-        spare = (1 - 1 / groups) * (1 - self.parameters / (count * forces[0].size))
-        moves = np.stack([s.solve(pull).T for s, pull in zip(solvers, pulls, strict=True)], axis=1)
-        steps = moves / np.sqrt(spare) if spare > 0 else []
+        used = self.parameters / (count * forces[0].size)
+        spare = (1 - 1 / groups) * (1 - (min(used, _MOST_USED) if prior else used))
+        steps = moves / np.sqrt(spare) if spare > 0 else moves[:0]
         return [
             Fit(
                 constants=self._constants(best, heat),
@@ -211,9 +212,49 @@ class ForceModel:
                 parameters=self.parameters,
                 residuals=np.repeat(np.sqrt(squares / scale), stride),
                 replicates=[self._constants(best + step, heat) for step in steps],
+                has_prior=prior is not None,
             )
             for heat in wanted
         ]
+
+    def _solve(
+        self, part: _Part, membership: np.ndarray, prior: Prior | None, noise: Noise | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Its parameters without and with the fourth order, each group's pull on them, and each
+        configuration's squared misfit."""
+        bases, rules = ([each[i] for i in part.bases] for each in (self._bases, self._rules))
+        edges, homes = np.cumsum([0, *(basis.size for basis in bases)]), self._homes(part.bases)
+        weights = np.ones(len(self.supercell.unit.numbers))
+        if noise is not None:
+            weights /= noise.odd if bases[0].order == 2 else noise.even
+        gram, moments = np.zeros((edges[-1], edges[-1]), order="F"), np.zeros(edges[-1])
+        for felt, alike in homes:
+            block, weight = np.zeros((len(felt), len(felt)), order="F"), weights[alike].mean()
+            for _, design, target in self._equations(part, alike, len(felt)) if len(felt) else ():
+                block = linalg.blas.dsyrk(weight, design.T, 1, block, trans=1, overwrite_c=True)
+                moments[felt] += weight * design @ target
+            gram.T[np.ix_(felt, felt)] += block.T
+        if prior is not None and noise is not None:
+            for index, basis, start in zip(part.bases, bases, edges, strict=False):
+                if basis.order > 1 and basis.size:
+                    own = start + np.arange(basis.size)
+                    precisions = 1 / prior.variances(basis, noise, gram[own, own])
+                    gram[own, own] += precisions
+                    if basis.order == 2 and not self._powers[index]:
+                        moments[own] += precisions * basis.parameters(prior.pairs.blocks)
+        solver = _ConstrainedSolver(gram, rules)
+        orders = [len(bases) - (bases[-1].order == 4), len(bases)]
+        best = np.array([solver.solve(moments, each) for each in orders])
+        squares, pulls = np.zeros(len(membership)), np.zeros((2, edges[-1], membership.shape[1]))
+        for felt, alike in homes:
+            for owners, design, target in self._equations(part, alike, len(felt)):
+                misfits = target - best[:, felt] @ design
+                squares += np.bincount(owners, misfits[-1] ** 2, len(squares))
+                shares = misfits[..., None] * membership[owners]
+                pulls[:, felt] += weights[alike].mean() * design @ shares
+        pulls -= pulls.mean(axis=2, keepdims=True)  # which is the prior's
+        moves = [solver.solve(pull, each).T for pull, each in zip(pulls, orders, strict=True)]
+        return best, np.stack(moves, axis=1), squares
 
     def _parts(
         self, displacements: np.ndarray, forces: np.ndarray, heats: np.ndarray, samples: np.ndarray
@@ -233,13 +274,16 @@ class ForceModel:
             for sign in (1, -1)
         ]
 
-    def _homes(self, bases: list[int]) -> dict[tuple[int, ...], list[int]]:
+    def _homes(self, bases: list[int]) -> list[tuple[np.ndarray, list[int]]]:
         """In a large cell each atom feels few parameters, and equivalent atoms the same ones."""
-        homes: dict[tuple[int, ...], list[int]] = {}
+        homes: dict[bytes, tuple[np.ndarray, list[int]]] = {}
+        starts = np.cumsum([0, *(self._bases[i].size for i in bases[:-1])])
         for home in range(len(self.supercell.unit.numbers)):
-            felt = np.concatenate([self._edges[i] + self._bases[i].acting_on(home) for i in bases])
-            homes.setdefault(tuple(felt.tolist()), []).append(home)
-        return homes
+            felt = np.concatenate(
+                [at + self._bases[i].acting_on(home) for at, i in zip(starts, bases, strict=True)]
+            )
+            homes.setdefault(felt.tobytes(), (felt, []))[1].append(home)
+        return list(homes.values())
 
     def _equations(
         self, part: _Part, homes: list[int], parameters: int
@@ -261,7 +305,7 @@ class ForceModel:
                 yield np.tile(chosen, 3 * supercell.size), np.vstack(design), target
 
     def _constants(self, parameters: np.ndarray, heat: float) -> ForceConstants:
-        """From those of each solver, (solvers, parameters)."""
+        """From those without and with the fourth order, (2, parameters)."""
         first, last = (np.split(parameters[k], self._edges[1:-1]) for k in (0, -1))
         orders: dict[int, Tensors] = {}
         for index, (basis, power) in enumerate(zip(self._bases, self._powers, strict=True)):
@@ -286,28 +330,31 @@ class _ConstrainedSolver:
 
     def __init__(self, gram: np.ndarray, rules: list[np.ndarray]) -> None:
         """`rules` has each order's rows. The upper triangle of `gram` is read and overwritten."""
-        rows, edges = linalg.block_diag(*rules), np.cumsum([rule.shape[1] for rule in rules])
-        # A penalty on the forbidden directions leaves the answer alone and makes G invertible.
-        orders = [part for part in np.split(gram.diagonal(), edges) if len(part)]
-        typical = np.concatenate([np.full(len(part), part.mean()) for part in orders])
-        if len(rows):
-            penalty = (rows * np.sqrt(typical)).T
-            gram = linalg.blas.dsyrk(1, penalty, 1, gram, overwrite_c=True)
+        self._sizes = np.cumsum([[0, 0], *(rule.shape for rule in rules)], axis=0)
+        typical = np.zeros(len(gram))
+        for rule, (start, end) in zip(rules, pairwise(self._sizes[:, 1]), strict=True):
+            if end > start:
+                # A penalty on the forbidden directions leaves the answer alone and makes G
+                # invertible.
+                typical[start:end] = gram.diagonal()[start:end].mean()
+                gram[start:end, start:end] += typical[start] * (rule.T @ rule)
         self._factor, failed = linalg.lapack.dpotrf(gram, overwrite_a=True)
         if failed or (self._factor.diagonal() ** 2 < 1e-9 * typical).any():
             raise TooFewConfigurationsError(
                 "the displacements do not determine every force constant within the cutoffs"
             )
-        self._rows = rows
-        self._responses = self._free(rows.T)
-        self._coupling = rows @ self._responses
+        self._rows = self._divided(linalg.block_diag(*rules).T, "T")
+        self._roots: dict[int, tuple[np.ndarray, bool]] = {}
 
-    def solve(self, right: np.ndarray) -> np.ndarray:
-        """Any parameters that `right` has beyond those of G are zero."""
-        size, answer = len(self._factor), np.zeros_like(right)
-        free = self._free(right[:size])
-        answer[:size] = free - self._responses @ np.linalg.solve(self._coupling, self._rows @ free)
-        return answer
+    def solve(self, right: np.ndarray, orders: int) -> np.ndarray:
+        """With all but the first `orders` held at zero; G's factor begins with that of theirs."""
+        count, size = self._sizes[orders]
+        rows, halfway = self._rows[:size, :count], self._divided(right, "T")
+        if orders not in self._roots:
+            self._roots[orders] = linalg.cho_factor(rows.T @ rows, check_finite=False)
+        halfway[size:] = 0
+        halfway[:size] -= rows @ linalg.cho_solve(self._roots[orders], rows.T @ halfway[:size])
+        return self._divided(halfway, "N")
 
-    def _free(self, right: np.ndarray) -> np.ndarray:
-        return linalg.cho_solve((self._factor, False), right, check_finite=False)
+    def _divided(self, right: np.ndarray, turn: str) -> np.ndarray:
+        return linalg.solve_triangular(self._factor, right, turn, check_finite=False)

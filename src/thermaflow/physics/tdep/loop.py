@@ -16,9 +16,17 @@ from thermaflow.physics.tdep.batches import Batches, OutOfConfigurationsError, S
 from thermaflow.physics.tdep.cutoffs import build_model
 from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
+from thermaflow.physics.tdep.prior import Noise, Prior
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.tdep.settings import SamplingSettings
-from thermaflow.physics.tdep.station import EQUATIONS_PER_PARAMETER, Rest, Station
+from thermaflow.physics.tdep.station import (
+    EQUATIONS_PER_PARAMETER,
+    FINAL_EQUATIONS,
+    Rest,
+    Station,
+    at_gamma,
+)
+from thermaflow.physics.tdep.stiffening import stiffened
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
 from thermaflow.physics.thermal.crystal import Expansion, ThermalCrystal, cubic_step, heat
@@ -28,7 +36,8 @@ from thermaflow.records import Evaluate
 SHORTENING = 0.8
 # At max_configurations, an error within this many targets is reported with the result.
 NEAR_MISS = 3
-REST_DISPLACEMENT = 0.02  # Å
+ROUGH_ERROR = 3  # times the fit's residual: about what the fewest configurations leave in κ
+REST_DISPLACEMENT, REST_EQUATIONS = 0.02, 2  # Å, and for each parameter
 # One station serves heats within the first factor of each other, and two within the second.
 NARROW, WIDE = 1.12, 2.6
 
@@ -43,6 +52,7 @@ class SampledConstants:
     errors: list[float]  # the 95% half-width that they leave in κ, as a fraction of it
     anharmonicity: list[float]  # the share of the forces that the pairs leave unexplained
     displacements: list[float]  # root mean square, as a fraction of the bonds (Lindemann's ratio)
+    stiffening: list[float]  # the share that `stiffened` added
     problems: dict[float, CalculationError]  # of each temperature that has no constants
     is_stable_at_rest: bool
     highest_frequency: float  # THz, of the lattice at rest if that was sampled
@@ -62,6 +72,7 @@ class SampledConstants:
             "reason": problem and str(problem),
             "error": np.interp(temperature, stations, self.errors),
             "anharmonicity": np.interp(temperature, stations, self.anharmonicity),
+            "stiffening": np.interp(temperature, stations, self.stiffening),
             "lindemann_ratio": np.sqrt(growth * squares),
         }
 
@@ -82,7 +93,9 @@ def sample_force_constants(
     only on the arguments and on the earlier answers.
     """
     supercell = supercell_for(as_cell(primitive), settings)
-    model = build_model(supercell, settings.cutoffs, born, settings.fourth_order)
+    model = build_model(
+        supercell, settings.cutoffs, born, settings.fourth_order, settings.parameter_share
+    )
     loop = _Loop(model, settings, evaluate)
     if settings.self_consistent:
         loop.settle(evaluate_units or evaluate)
@@ -109,11 +122,13 @@ class _Loop:
         self.rest: Rest | None = None
         self.rest_pairs: Tensors | None = None
         self.rest_constants, self.spectrum = np.zeros(0), np.ones(1)
-        self.may_shorten = settings.cutoffs is None
+        self.prior: Prior | None = None
+        self.stiffening: list[float] = []
+        self.may_shorten = settings.cutoffs is None and not settings.self_consistent
 
     def fix(self, debye_temperature: float | None) -> None:
         """One station, whose samples come from central springs."""
-        station = Station(self.sampler, self.harmonic, self.batches, None)
+        station = Station(self.sampler, self.harmonic, self.batches)
         station.amplitudes = self.sampler.amplitudes(self.sampler.debye_springs(debye_temperature))
         if self.settings.displacement is not None:
             station.amplitudes = _sized(station.amplitudes, self.settings.displacement)
@@ -160,7 +175,9 @@ class _Loop:
         model = self.model.drifting(len(self.stations) - 1)
         wanted = max(
             math.ceil(settings.configurations / len(batches.signs)),
-            model.samples_needed(EQUATIONS_PER_PARAMETER),
+            model.samples_with_prior(FINAL_EQUATIONS)
+            if self.prior
+            else model.samples_needed(EQUATIONS_PER_PARAMETER),
         )
         doubled = False
         while True:
@@ -169,12 +186,13 @@ class _Loop:
             count = sum(len(station.samples) for station in self.stations)
             fits, crystal = self._fit(model)
             unstable = self._instabilities(crystal)
-            if unstable and not doubled and settings.error_target and batches.room() >= count:
+            may_double = settings.error_target or settings.self_consistent
+            if unstable and not doubled and may_double and batches.room() >= count:
                 doubled, wanted = True, 2 * count  # noise can tip a soft mode over
             elif unstable and self.may_shorten and self._fits_are_stable(fits):
                 # Neither a strain nor a wave that fits the supercell is unstable, so the fault
                 # lies in how the farthest pairs interpolate between those.
-                model = self._shortened().drifting(len(self.stations) - 1)
+                model = self._shortened()
             elif len(unstable) + len(self.problems.keys() & self.temperatures) == len(
                 self.temperatures
             ):
@@ -190,25 +208,24 @@ class _Loop:
         """Small displacements give the harmonic constants, which the stations start from."""
         sampler, harmonic, supercell = self.sampler, self.harmonic, self.model.supercell
         amplitudes = _sized(sampler.amplitudes(sampler.debye_springs(None)), REST_DISPLACEMENT)
-        samples = self.batches.draw(
-            sampler, amplitudes, harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
-        )
-        self.rest_pairs = harmonic.fit(*stacked(samples)).constants.pairs
+        samples = self.batches.draw(sampler, amplitudes, harmonic.samples_needed(REST_EQUATIONS))
+        self.rest_pairs = pairs = harmonic.fit(*stacked(samples)).constants.pairs
+        if self.settings.mirror_pairs:
+            self.prior = Prior(supercell.unit, pairs, Noise.of(harmonic, pairs, *stacked(samples)))
         constants = harmonic.dense(self.rest_pairs)
         self.spectrum = sampler.frequencies(constants)
         if self.settings.expansion:
             homes = (
                 supercell.atoms == np.arange(len(supercell.unit.numbers))[:, None]
             ) / supercell.size
-            together = np.kron(homes, np.eye(3))
-            at_gamma = together @ constants @ together.T * supercell.size
-            self.rest = Rest(
-                Lattice.of(supercell.unit, at_gamma, evaluate_units), samples, self.spectrum, homes
-            )
+            folded = at_gamma(homes, constants)
+            lattice = Lattice.of(supercell.unit, folded, evaluate_units)
+            self.rest = Rest(lattice, samples, self.spectrum, homes, folded)
         return constants
 
     def _try(self, temperature: float) -> bool:
-        station = Station(self.sampler.at(temperature), self.harmonic, self.batches, self.rest)
+        sampler = self.sampler.at(temperature)
+        station = Station(sampler, self.harmonic, self.batches, self.rest, self.prior)
         constants, x = self.rest_constants, station.x
         if cooler := [each for each in self.stations if each.temperature < temperature]:
             growth = heat(self.spectrum, temperature) / heat(self.spectrum, cooler[-1].temperature)
@@ -233,10 +250,13 @@ class _Loop:
         places = (heats - heats.mean()) / (np.ptp(heats) or 1)
         counts = [len(each.samples) * len(self.batches.signs) for each in stations]
         samples = [sample for station in stations for sample in station.samples]
-        fits = model.fit_along(*stacked(samples), np.repeat(places, counts), places)
+        fits = model.fit_along(*stacked(samples), np.repeat(places, counts), places, self.prior)
         if rest is not None:
             cells = [rest.lattice.cell(np.mean(each.places, axis=0)) for each in stations]
             fits = [fit.on(cell) for fit, cell in zip(fits, cells, strict=True)]
+        self.stiffening = [0.0] * len(fits)
+        for index, fit in enumerate(fits if self.settings.self_consistent else ()):
+            fits[index], self.stiffening[index] = stiffened(fit, model)
         temperatures = np.array([each.temperature for each in stations])
         return fits, ThermalCrystal([fit.constants for fit in fits], temperatures, self.spectrum)
 
@@ -255,8 +275,8 @@ class _Loop:
 
     def _errors(self, fits: list[Fit], unstable: dict[float, CalculationError]) -> list[float]:
         """The ends bound those between. Far below 300 K, κ needs waves that a coarse mesh lacks."""
-        if not self.settings.for_transport:
-            return [0.0] * len(fits)
+        if not (self.settings.for_transport or self.settings.error_target):
+            return [ROUGH_ERROR * fit.residual for fit in fits]
         usable = [
             i for i, each in enumerate(self.stations) if each.temperature not in unstable
         ] or [0]
@@ -281,9 +301,6 @@ class _Loop:
         third = model.cutoffs[1] + SITE_TOLERANCE
         cutoffs = (max(SHORTENING * model.cutoffs[0], third), third)
         self.model = build_model(model.supercell, cutoffs, model.born, self.settings.fourth_order)
-        self.harmonic = self.model.harmonic()
-        for station in self.stations:
-            station.harmonic = self.harmonic
         return self.model
 
     def _more(self, count: int, error: float, target: float) -> int:
@@ -329,6 +346,7 @@ class _Loop:
             errors,
             anharmonicity,
             [each.sampler.lindemann_ratio(each.amplitudes) for each in self.stations],
+            self.stiffening,
             problems,
             *self._rest_state(fits[0].constants),
             *counts,

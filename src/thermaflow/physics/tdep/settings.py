@@ -13,7 +13,8 @@ from thermaflow.settings import check_fields
 _FIXED = {"temperature": 300.0, "self_consistent": False, "expansion": False, "fourth_order": False}
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"supercell": 100, "stations": 1, "configurations": 8, "error_target": None},
+    "quick": {"supercell": 100, "stations": 1, "configurations": 8, "error_target": None}
+    | {"parameter_share": 0.4, "for_transport": False},
     # As in DFT databases: the constants of the lattice at rest.
     "three_phonon": _FIXED | {"displacement": 0.02, "error_target": 0.08},
     # Tranås, Løvvik, Tomic and Berland, Comput. Mater. Sci. 202, 110938.
@@ -54,6 +55,8 @@ class SamplingSettings:
     supercell: Annotated[_Size, AfterValidator(_usable_supercell)] = 200
     # Å, pairs and triplets; None is by geometry.
     cutoffs: tuple[PositiveFloat, PositiveFloat] | None = None
+    # Of the usual limit on the parameters of triplets and quartets, which draws those cutoffs in.
+    parameter_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     fourth_order: bool | PositiveFloat = True  # fit quartets too; a number is their cutoff, in Å
     configurations: Annotated[int, Field(ge=4)] = 20  # the fewest that are fitted
     max_configurations: Annotated[int, Field(le=10_000)] = 1000  # the most that are computed
@@ -63,7 +66,7 @@ class SamplingSettings:
     self_consistent: bool = True  # draw from the fitted constants, not from the Debye model
     # Å, root mean square along an axis: a fixed size, in place of the temperature's.
     displacement: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
-    for_transport: bool = True  # False skips the estimate of that error
+    for_transport: bool = True  # without it or a target, that error is only a rule of thumb
     seed: Annotated[int, Field(ge=0)] = 0
 
     def __post_init__(self) -> None:

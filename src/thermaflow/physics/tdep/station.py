@@ -11,16 +11,22 @@ from thermaflow.physics.phonons.force_constants import Tensors
 from thermaflow.physics.phonons.harmonic import require_stable
 from thermaflow.physics.tdep.batches import Batches, Sample, stacked
 from thermaflow.physics.tdep.fit import ForceModel
+from thermaflow.physics.tdep.prior import Prior
 from thermaflow.physics.tdep.sampling import Sampler
 from thermaflow.physics.thermal.crystal import heat
 from thermaflow.physics.thermal.lattice import Lattice
 
 EQUATIONS_PER_PARAMETER = 3
+# With a prior: for each round of a station, and for the final fit.
+ROUND_EQUATIONS, FINAL_EQUATIONS = 0.7, 1.5
 # The samples are self-consistent once their mean squares are this near to those of their fit,
 CONSISTENCY = 0.06
 # and their strain is within this much, plus that share of the whole, of where their stress points.
 STRAIN_TOLERANCE, STRAIN_SHARE = 4e-4, 0.03
 MAX_ROUNDS = 12
+# Soft modes make each round's fit scatter by more than that, so each further one widens it by this.
+PATIENCE = 0.5
+NOISE_ALLOWED = 2  # standard errors of the lattice
 LONGEST_STEP, LARGEST_EXPANSION = 0.03, 0.1  # strains
 # A solid's moduli fall about as this power of its volume (the Anderson-Grüneisen parameter).
 SOFTENING = 4.0
@@ -38,6 +44,7 @@ class Rest:
     samples: list[Sample]
     spectrum: np.ndarray  # THz
     homes: np.ndarray  # (unit atoms, supercell atoms): takes the mean over each atom's copies
+    pairs: np.ndarray  # at Γ
 
     def gradient(self, x: np.ndarray, sample: Sample) -> np.ndarray:
         """Of the free energy, as one sample estimates it."""
@@ -46,28 +53,43 @@ class Rest:
         return self.lattice.gradient(x, self.homes @ forces, stress * sample.unit.volume)
 
 
+def at_gamma(homes: np.ndarray, constants: np.ndarray) -> np.ndarray:
+    """The dense pair constants, as the unit cell's atoms feel them when all copies move alike."""
+    together = np.kron(homes, np.eye(3))
+    return together @ constants @ together.T / homes.max()
+
+
 class Station:
     """`x` is the lattice's coordinates, and is empty if the lattice stays at rest."""
 
     def __init__(
-        self, sampler: Sampler, harmonic: ForceModel, batches: Batches, rest: Rest | None
+        self,
+        sampler: Sampler,
+        harmonic: ForceModel,
+        batches: Batches,
+        rest: Rest | None = None,
+        prior: Prior | None = None,
     ) -> None:
         self.sampler, self.harmonic, self.batches, self.rest = sampler, harmonic, batches, rest
+        self.prior = prior
         self.temperature = sampler.temperature
         self.x = np.zeros(0 if rest is None else len(rest.lattice.compliance))
         self.samples: list[Sample] = []
         self.places: list[np.ndarray] = []  # each sample's x
-        self.constants = self.amplitudes = np.zeros(0)
+        self.constants = self.amplitudes = self.compliance = np.zeros(0)
+        self.noise = 0.0  # the standard error of the lattice, as a strain
 
     def settle(self, constants: np.ndarray, x: np.ndarray) -> None:
         """From a guess at the dense pair constants and at the lattice."""
         sampler, fewest = self.sampler, self.harmonic.samples_needed(EQUATIONS_PER_PARAMETER)
+        if self.prior is not None:
+            fewest = self.harmonic.samples_with_prior(ROUND_EQUATIONS)
         self.x, self.amplitudes = x, sampler.amplitudes(constants)
         for round_ in range(MAX_ROUNDS):
             self.add(max(fewest, 1 + (round_ > 0)) + round_ // 2)
             pairs = self._update()
-            target = sampler.spread(self.amplitudes)
-            if self._misfit(range(len(self.samples)), target) < 1 and round_:
+            target, slack = sampler.spread(self.amplitudes), 1 + PATIENCE * max(round_ - 1, 0)
+            if self._misfit(range(len(self.samples)), target) < slack and round_:
                 sampler.require_solid(self.amplitudes)
                 return
             if self._misfit([-1], target) > 1.5 and round_:
@@ -75,7 +97,7 @@ class Station:
                 self.amplitudes = sampler.amplitudes(constants := (constants + self.constants) / 2)
             else:
                 constants = self.constants
-            near = [i for i in range(len(self.samples)) if self._misfit([i], target) < 3]
+            near = [i for i in range(len(self.samples)) if self._misfit([i], target) < 2 + slack]
             self.samples, self.places = (
                 [self.samples[i] for i in near],
                 [self.places[i] for i in near],
@@ -99,20 +121,28 @@ class Station:
 
     def balance(self, rest: Rest, anharmonicity: float) -> np.ndarray:
         """The lattice that the samples' own stress and forces point to."""
-        gradient = np.mean(list(map(rest.gradient, self.places, self.samples)), axis=0)
         # In zero-point motion, the skew is a third of what the same classical amplitude has.
         frozen = heat(rest.spectrum, 1.0) / heat(rest.spectrum, self.temperature)
         skew = SKEW * min(anharmonicity, _LARGEST_SHARE) ** 2 * (1 - 2 / 3 * frozen**2)
-        return (np.mean(self.places, axis=0) - rest.lattice.compliance @ gradient) / (1 - skew)
+        return self._aims(rest).mean(axis=0) / (1 - skew)
+
+    def _aims(self, rest: Rest) -> np.ndarray:
+        gradients = np.array(list(map(rest.gradient, self.places, self.samples)))
+        return self.places - gradients @ self.compliance
 
     def _update(self) -> Tensors:
         """Fit the pairs, and move the ensemble and the lattice to where the samples point."""
-        fit = self.harmonic.fit(*stacked(self.samples))
+        fit = self.harmonic.fit(*stacked(self.samples), self.prior)
         pairs = fit.constants.pairs
         self.constants = self.harmonic.dense(pairs)
         self.amplitudes = self.sampler.amplitudes(self.constants)
-        if self.rest is not None:
-            self.x = self._aim(self.rest, fit.residual)
+        if (rest := self.rest) is not None:
+            change = at_gamma(rest.homes, self.constants) - rest.pairs
+            self.compliance = rest.lattice.compliance_after(change)
+            aims, count = self._aims(rest), len(self.samples)
+            scatter = np.hypot.reduce([rest.lattice.distance(x) for x in aims - aims.mean(axis=0)])
+            self.noise = scatter / np.sqrt(count * max(count - 1, 1))
+            self.x = self._aim(rest, fit.residual)
         return pairs
 
     def _aim(self, rest: Rest, anharmonicity: float) -> np.ndarray:
@@ -137,5 +167,6 @@ class Station:
         if self.rest is None:
             return misfit
         lattice, place = self.rest.lattice, np.mean([self.places[i] for i in chosen], axis=0)
-        tolerance = STRAIN_TOLERANCE + STRAIN_SHARE * lattice.size(self.x)
-        return max(misfit, lattice.size(self.x - place) / tolerance)
+        tolerance = STRAIN_TOLERANCE + STRAIN_SHARE * lattice.distance(self.x)
+        tolerance = math.hypot(tolerance, NOISE_ALLOWED * self.noise)
+        return max(misfit, lattice.distance(self.x - place) / tolerance)

@@ -38,10 +38,11 @@ def configuration_error(fit: "Fit", settings: SolverSettings) -> np.ndarray:
         )
     except CalculationError:  # the noise reaches as far as an instability
         return np.ones(len(best.kappa))
-    scatter = _STUDENT[len(changes) - 2] * np.linalg.norm(changes, axis=0)
+    scatter = _STUDENT[len(changes) - 2] * np.linalg.norm(changes - changes.mean(axis=0), axis=0)
     # Noise in the constants adds scattering of its own. The replicates' steps sum to zero, so
-    # what is left in the sum of their changes is that bias.
-    return COARSE_ALLOWANCE * (scatter + np.abs(changes.sum(axis=0)))
+    # what is left in the sum of their changes is that bias. A prior takes off half or more.
+    bias = np.abs(changes.sum(axis=0)) / (1 + fit.has_prior)
+    return COARSE_ALLOWANCE * (scatter + bias)
 
 
 def summarise(found: Conductivity, relative_error: float | np.ndarray | None) -> dict[str, Any]:

@@ -55,6 +55,21 @@ class Lattice:
         spacing = np.cbrt(self.rest.volume / len(self.rest.numbers))
         return max(np.abs(self.strain(x)).max(), np.abs(self.moves(x)).max() / spacing)
 
+    def distance(self, x: np.ndarray) -> float:
+        """The strain of a swelling that takes the same energy. Soft ways to move count little."""
+        swelling = np.zeros(len(x))
+        swelling[: len(self.strains)] = self.strains.trace(0, 1, 2) / 3
+        energy = x @ np.linalg.solve(self.compliance, x)
+        return float(np.sqrt(energy * (swelling @ self.compliance @ swelling)))
+
+    def compliance_after(self, change: np.ndarray) -> np.ndarray:
+        """With whatever stiffens in this change of the constants at Γ, as hot soft modes do."""
+        hessian, count = np.linalg.inv(self.compliance), len(self.strains)
+        modes = self.modes.reshape(-1, len(change))
+        values, axes = np.linalg.eigh(modes @ change @ modes.T)
+        hessian[count:, count:] += (axes * np.maximum(values, 0)) @ axes.T
+        return np.linalg.inv(hessian)
+
     def cell(self, x: np.ndarray) -> Cell:
         rest = self.rest
         positions = rest.positions + self.moves(x) @ np.linalg.inv(rest.lattice)
