@@ -1,6 +1,7 @@
 """Draw configurations of a supercell, have them evaluated, and keep those that are physical."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -25,7 +26,8 @@ class Sample:
     forces: np.ndarray
     # The same forces, with the dipole part of the lattice at rest, which is the model's.
     fitted_forces: np.ndarray
-    spread: np.ndarray  # of the ensemble that it was drawn from
+    amplitudes: np.ndarray  # of the ensemble that it was drawn from
+    spread: np.ndarray
     stress: np.ndarray  # (3, 3), the mean with the atoms' kinetic part
     energy: float  # eV per atom, the mean less the harmonic part
 
@@ -35,6 +37,13 @@ def stacked(samples: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
         np.concatenate([sample.displacements for sample in samples]),
         np.concatenate([sample.fitted_forces for sample in samples]),
     )
+
+
+def ensemble_covariance(samples: list[Sample]) -> np.ndarray:
+    """⟨u u⟩ that these samples would have without their scatter, (3 × atoms, 3 × atoms)."""
+    batches = [[*batch] for _, batch in groupby(samples, lambda sample: id(sample.amplitudes))]
+    parts = (len(batch) * (batch[0].amplitudes @ batch[0].amplitudes.T) for batch in batches)
+    return sum(parts, np.zeros(1)) / len(samples)
 
 
 class Batches:
@@ -96,6 +105,7 @@ class Batches:
                 displacements[i],
                 forces[i],
                 fitted[i],
+                amplitudes if draws[i][1] == 1 else amplitudes * draws[i][1],
                 spread * draws[i][1] ** 2,
                 stresses[i],
                 energies[i],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from thermaflow.errors import InputError
 from thermaflow.physics.phonons.dipole import dipole_supercell_constants
-from thermaflow.physics.phonons.force_constants import BornCharges, Cell, ForceConstants, Tensors
+from thermaflow.physics.phonons.force_constants import (
+    BornCharges,
+    Cell,
+    Clusters,
+    ForceConstants,
+    Tensors,
+)
 from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
 from thermaflow.physics.tdep.dense import fold
@@ -178,8 +185,13 @@ class ForceModel:
         heats: np.ndarray,
         wanted: np.ndarray,
         prior: Prior | None = None,
+        covariances: Sequence[np.ndarray] = (),
     ) -> list[Fit]:
-        """One fit to configurations of several `heats`, and its constants at each `wanted` one."""
+        """One fit to configurations of several `heats`, and its constants at each `wanted` one.
+
+        Given the `covariances` of those ensembles, ½X⟨uu⟩ is added to the pairs that were fitted
+        beside X. That has the same mean as leaving X out, but X's forces are then no noise.
+        """
         noise = prior and Noise.of(self, prior.pairs, displacements, forces)
         scale = np.mean(forces**2) * forces[0].size
         if self.dipoles is not None:
@@ -205,16 +217,20 @@ class ForceModel:
         used = self.parameters / (count * forces[0].size)
         spare = (1 - 1 / groups) * (1 - (min(used, _MOST_USED) if prior else used))
         steps = moves / np.sqrt(spare) if spare > 0 else moves[:0]
+        correlations: list[np.ndarray | None] = [None] * len(wanted)
+        if covariances and len(self.orders) > 2:
+            quartets = self.orders[2].clusters
+            correlations = [self.supercell.correlations(quartets, each) for each in covariances]
         return [
             Fit(
-                constants=self._constants(best, heat),
+                constants=self._constants(best, heat, moving),
                 cutoffs=self.cutoffs,
                 parameters=self.parameters,
                 residuals=np.repeat(np.sqrt(squares / scale), stride),
-                replicates=[self._constants(best + step, heat) for step in steps],
+                replicates=[self._constants(best + step, heat, moving) for step in steps],
                 has_prior=prior is not None,
             )
-            for heat in wanted
+            for heat, moving in zip(wanted, correlations, strict=True)
         ]
 
     def _solve(
@@ -304,9 +320,12 @@ class ForceModel:
                 target = part.forces[chosen][:, copies].T.ravel()
                 yield np.tile(chosen, 3 * supercell.size), np.vstack(design), target
 
-    def _constants(self, parameters: np.ndarray, heat: float) -> ForceConstants:
+    def _constants(
+        self, parameters: np.ndarray, heat: float, correlations: np.ndarray | None
+    ) -> ForceConstants:
         """From those without and with the fourth order, (2, parameters)."""
         first, last = (np.split(parameters[k], self._edges[1:-1]) for k in (0, -1))
+        first = first if correlations is None else last
         orders: dict[int, Tensors] = {}
         for index, (basis, power) in enumerate(zip(self._bases, self._powers, strict=True)):
             if basis.order > 1:
@@ -315,7 +334,19 @@ class ForceModel:
                     orders[basis.order].blocks[self._within[index]] += part.blocks
                 else:
                     orders[basis.order] = part
+        if correlations is not None:
+            mean = np.zeros_like(orders[2].blocks)
+            parts = np.einsum("nabcd,nab->ncd", orders[4].blocks, correlations) / 2
+            np.add.at(mean, self._last_pairs[self._last_pairs >= 0], parts[self._last_pairs >= 0])
+            orders[2].blocks[:] += self.allowed_pairs(mean)
         return ForceConstants(self.supercell.unit, orders[2], orders[3], self.born, orders.get(4))
+
+    @cached_property
+    def _last_pairs(self) -> np.ndarray:
+        """Where each quartet's last two atoms lie among the pairs; −1 if nowhere."""
+        quartets, places = self.orders[2].clusters, self.orders[0].clusters.indices()
+        keys = Clusters(quartets.atoms[:, 2:], quartets.shifts[:, 2:]).keys().tolist()
+        return np.array([places.get(key, -1) for key in keys], int)
 
 
 def sample_labels(displacements: np.ndarray) -> np.ndarray:

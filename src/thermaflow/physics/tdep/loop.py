@@ -12,7 +12,13 @@ from thermaflow.physics.cell import Cell, as_cell
 from thermaflow.physics.phonons.conductivity import SolverSettings
 from thermaflow.physics.phonons.force_constants import BornCharges, ForceConstants, Tensors
 from thermaflow.physics.phonons.harmonic import highest_frequency, require_stable
-from thermaflow.physics.tdep.batches import Batches, OutOfConfigurationsError, Sample, stacked
+from thermaflow.physics.tdep.batches import (
+    Batches,
+    OutOfConfigurationsError,
+    Sample,
+    ensemble_covariance,
+    stacked,
+)
 from thermaflow.physics.tdep.cutoffs import build_model
 from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
@@ -250,7 +256,10 @@ class _Loop:
         places = (heats - heats.mean()) / (np.ptp(heats) or 1)
         counts = [len(each.samples) * len(self.batches.signs) for each in stations]
         samples = [sample for station in stations for sample in station.samples]
-        fits = model.fit_along(*stacked(samples), np.repeat(places, counts), places, self.prior)
+        ensembles = [ensemble_covariance(each.samples) for each in stations if self.prior]
+        fits = model.fit_along(
+            *stacked(samples), np.repeat(places, counts), places, self.prior, ensembles
+        )
         if rest is not None:
             cells = [rest.lattice.cell(np.mean(each.places, axis=0)) for each in stations]
             fits = [fit.on(cell) for fit, cell in zip(fits, cells, strict=True)]
@@ -369,7 +378,8 @@ class _Loop:
         supercell, lattice = self.model.supercell, rest.lattice
 
         def third_order(samples: list[Sample], own: ForceConstants) -> np.ndarray:
-            correlations = supercell.correlations(own.triplets, stacked(samples)[0])
+            moves = stacked(samples)[0].reshape(-1, 3 * len(supercell.atoms))
+            correlations = supercell.correlations(own.triplets, moves.T @ moves / len(moves))
             return cubic_step(lattice, own, correlations)
 
         shifts, energies = [], []

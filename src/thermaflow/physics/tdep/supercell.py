@@ -84,14 +84,13 @@ class Supercell:
         other._reduced = reduced_basis(other.cell.lattice)
         return other
 
-    def correlations(self, clusters: Clusters, displacements: np.ndarray) -> np.ndarray:
-        """⟨u u⟩ of each cluster's first two atoms, over the unit cells and these configurations."""
+    def correlations(self, clusters: Clusters, covariance: np.ndarray) -> np.ndarray:
+        """⟨u u⟩ of each cluster's first two atoms, from that of all (3 × atoms, 3 × atoms)."""
         sites = np.hstack([clusters.atoms[:, :2], clusters.shifts[:, 1]])
         sites, which = np.unique(sites, axis=0, return_inverse=True)
         first = self.index(sites[:, :1], self.cell_shifts[None])
         second = self.index(sites[:, 1:2], sites[:, None, 2:] + self.cell_shifts)
-        flat = displacements.reshape(len(displacements), -1)
-        products = (flat.T @ flat).reshape(len(self.atoms), 3, -1, 3) / len(flat)
+        products = covariance.reshape(len(self.atoms), 3, -1, 3)
         return products[first, :, second].mean(axis=1)[which.ravel()]
 
     def displaced(self, moves: np.ndarray) -> Atoms:
