@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from thermaflow.physics.cell import Cell
+from thermaflow.physics.phonons.disorder import DisorderRates
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class ForceConstants:
     triplets: Tensors
     born: BornCharges | None = None
     quartets: Tensors | None = None
+    disorder: DisorderRates | None = None
 
     @property
     def orders(self) -> dict[str, Tensors]:
