@@ -9,8 +9,6 @@ from thermaflow.documents import Document, quantity
 from thermaflow.helptext import with_fields
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.solver.spectra import CURVE_POINTS, dispersion
-from thermaflow.physics.thermal.crystal import THERMODYNAMIC_POINTS
-from thermaflow.physics.thermal.gas import PhononGas
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.thermal import (
     AtTemperatures,
@@ -57,9 +55,9 @@ class PhononsMaker(ThermalPropertyMaker):
     def compute(self, context: Context) -> Result:
         heated = Heated(context, self.temperatures)
         crystal, usable = heated.crystal, heated.usable
-        sums = [crystal.thermodynamics(each) for each in usable]
-        constants = crystal.constants(usable[0])
-        frequencies = PhononGas(constants, THERMODYNAMIC_POINTS).frequencies
+        constants, gas = crystal.constants(usable[0]), crystal.gas(usable[0])
+        sums = [crystal.thermodynamics(usable[0], gas), *map(crystal.thermodynamics, usable[1:])]
+        frequencies = gas.frequencies
         states, edges = np.histogram(frequencies, CURVE_POINTS // 2, (0, 1.02 * frequencies.max()))
         values = Phonons(
             temperatures=heated.temperatures,

@@ -15,11 +15,11 @@ from thermaflow.physics.phonons.harmonic import highest_frequency, require_stabl
 from thermaflow.physics.tdep.batches import (
     Batches,
     OutOfConfigurationsError,
-    Sample,
     ensemble_covariance,
     stacked,
 )
 from thermaflow.physics.tdep.cutoffs import build_model
+from thermaflow.physics.tdep.expansion import measure_expansion
 from thermaflow.physics.tdep.fit import Fit, ForceModel, on_one_blas_thread
 from thermaflow.physics.tdep.force_set import ForceSet
 from thermaflow.physics.tdep.prior import Noise, Prior
@@ -35,7 +35,7 @@ from thermaflow.physics.tdep.station import (
 from thermaflow.physics.tdep.stiffening import stiffened
 from thermaflow.physics.tdep.supercell import SITE_TOLERANCE, Supercell, choose_supercell
 from thermaflow.physics.tdep.uncertainty import configuration_error
-from thermaflow.physics.thermal.crystal import Expansion, ThermalCrystal, cubic_step, heat
+from thermaflow.physics.thermal.crystal import APART, HALFWAY, ThermalCrystal, heat
 from thermaflow.physics.thermal.lattice import Lattice
 from thermaflow.records import Evaluate
 
@@ -46,6 +46,7 @@ ROUGH_ERROR = 3  # times the fit's residual: about what the fewest configuration
 REST_DISPLACEMENT, REST_EQUATIONS = 0.02, 2  # Å, and for each parameter
 # One station serves heats within the first factor of each other, and two within the second.
 NARROW, WIDE = 1.12, 2.6
+HALFWAY_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -342,9 +343,10 @@ class _Loop:
             anharmonicity.append(float(np.linalg.norm(misfit) / np.linalg.norm(forces)))
         stiffness = np.sort(np.abs(np.linalg.eigvalsh(dense)))[3:]
         if self.rest is not None:
-            crystal = replace(
-                crystal, expansion=self._expansion(self.rest, crystal.stations, anharmonicity)
+            expansion = measure_expansion(
+                self.rest, self.stations, crystal.stations, anharmonicity, self._halfway()
             )
+            crystal = replace(crystal, expansion=expansion)
         problems = {k: v for k, v in (self.problems | unstable).items() if k in self.temperatures}
         counts = self.batches.evaluated, self.batches.rejected
         softness = float(stiffness.mean() * np.mean(1 / stiffness))
@@ -371,27 +373,25 @@ class _Loop:
             self.model.supercell.unit, self.rest_pairs, coolest.born
         )
 
-    def _expansion(
-        self, rest: Rest, constants: list[ForceConstants], anharmonicity: list[float]
-    ) -> Expansion:
-        """The third order's load on the very samples is taken off, and their scatter with it."""
-        supercell, lattice = self.model.supercell, rest.lattice
-
-        def third_order(samples: list[Sample], own: ForceConstants) -> np.ndarray:
-            moves = stacked(samples)[0].reshape(-1, 3 * len(supercell.atoms))
-            correlations = supercell.correlations(own.triplets, moves.T @ moves / len(moves))
-            return cubic_step(lattice, own, correlations)
-
-        shifts, energies = [], []
-        for station, own, share in zip(self.stations, constants, anharmonicity, strict=True):
-            aim = station.balance(rest, share)
-            shifts.append(aim - third_order(station.samples, own) + third_order(rest.samples, own))
-            # With the work against the pressure, this gives Gibbs's free energy.
-            pressure = -np.trace(np.mean([each.stress for each in rest.samples], axis=0)) / 3
-            work = pressure * (own.cell.volume - lattice.rest.volume) / len(own.cell.numbers)
-            mean, at_rest = (np.mean([s.energy for s in each.samples]) for each in (station, rest))
-            energies.append(mean - at_rest + work)
-        return Expansion(lattice, np.array(shifts), np.array(energies))
+    def _halfway(self) -> Station | None:
+        """Close stations do not tell the lattice's slope from its curvature, but one more does."""
+        coolest = self.stations[0]
+        low, high = (heat(self.spectrum, self.stations[i].temperature) for i in (0, -1))
+        if high > APART * low or self.settings.stations == 1:
+            return None
+        if not self.sampler.is_stable(self.rest_constants):  # then it is not smooth down to rest
+            return None
+        sampler = self.sampler.at(coolest.temperature, HALFWAY)
+        station = Station(sampler, self.harmonic, self.batches, self.rest, self.prior)
+        constants = self.rest_constants + HALFWAY * (coolest.constants - self.rest_constants)
+        try:
+            station.settle(constants, HALFWAY * coolest.x)
+            station.grow(HALFWAY_SAMPLES, adapting=False)
+        except CalculationError as error:
+            if error.details.get("transient"):
+                raise
+            return None
+        return station
 
 
 def _sized(amplitudes: np.ndarray, displacement: float) -> np.ndarray:

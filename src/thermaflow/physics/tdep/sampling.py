@@ -8,6 +8,7 @@ import numpy as np
 from thermaflow.errors import UnstableError
 from thermaflow.physics.phonons.masses import masses_and_variances
 from thermaflow.physics.tdep.supercell import Supercell
+from thermaflow.physics.thermal.gas import oscillators
 from thermaflow.units import BOLTZMANN_EV, SQRT_EIGENVALUE_TO_THZ, THZ_TO_EV
 
 _QUANTUM = SQRT_EIGENVALUE_TO_THZ * THZ_TO_EV  # ħω in eV per √(eV/(Å² amu))
@@ -25,7 +26,7 @@ class Sampler:
     """Ensembles on one supercell. Constants here are dense, (3 × atoms, 3 × atoms) in eV/Å²."""
 
     def __init__(self, supercell: Supercell, temperature: float) -> None:
-        self.temperature = temperature
+        self.temperature, self.share = temperature, 1.0
         self._sites = supercell.atoms
         count = len(self._sites)
         masses, _ = masses_and_variances(supercell.unit)
@@ -36,9 +37,10 @@ class Sampler:
         self._near = np.nonzero(self._distances < 1.6 * self._bonds[:, None])
         self._directions = self._vectors[self._near] / self._distances[self._near][:, None]
 
-    def at(self, temperature: float) -> Self:
+    def at(self, temperature: float, share: float = 1.0) -> Self:
+        """Each mode holds this share of its energy, zero-point part included."""
         other = copy.copy(self)
-        other.temperature = temperature
+        other.temperature, other.share = temperature, share
         return other
 
     def frequencies(self, constants: np.ndarray) -> np.ndarray:
@@ -65,10 +67,9 @@ class Sampler:
     def amplitudes(self, constants: np.ndarray) -> np.ndarray:
         """The matrix that turns white noise into displacements, with quantum occupations."""
         squares, modes = self._modes(constants)
-        energies = _QUANTUM * np.sqrt(squares)
-        variances = energies / 2 / np.tanh(energies / (2 * BOLTZMANN_EV * self.temperature))
+        energies = oscillators(SQRT_EIGENVALUE_TO_THZ * np.sqrt(squares), self.temperature).energy
         largest = self._masses.sum() / 3 * (SOFT_MODE_LIMIT * self._bonds.mean()) ** 2
-        variances = np.minimum(variances / squares, largest)
+        variances = np.minimum(self.share * energies / squares, largest)
         # The symmetric root does not depend on how degenerate modes happen to be mixed.
         return (modes * np.sqrt(variances)) @ modes.T / np.sqrt(self._masses)[:, None]
 

@@ -87,7 +87,7 @@ class Station:
         self.x, self.amplitudes = x, sampler.amplitudes(constants)
         for round_ in range(MAX_ROUNDS):
             self.add(max(fewest, 1 + (round_ > 0)) + round_ // 2)
-            pairs = self._update()
+            pairs = self.update()
             target, slack = sampler.spread(self.amplitudes), 1 + PATIENCE * max(round_ - 1, 0)
             if self._misfit(range(len(self.samples)), target) < slack and round_:
                 sampler.require_solid(self.amplitudes)
@@ -112,7 +112,7 @@ class Station:
             # Drawing each step from the fit to all before it makes up for their errors.
             self.add(min(missing, max(len(self.samples), 4)) if adapting else missing)
             if adapting and len(self.samples) < wanted:
-                self._update()
+                self.update()
 
     def add(self, count: int) -> None:
         unit = None if self.rest is None else self.rest.lattice.cell(self.x)
@@ -130,7 +130,7 @@ class Station:
         gradients = np.array(list(map(rest.gradient, self.places, self.samples)))
         return self.places - gradients @ self.compliance
 
-    def _update(self) -> Tensors:
+    def update(self) -> Tensors:
         """Fit the pairs, and move the ensemble and the lattice to where the samples point."""
         fit = self.harmonic.fit(*stacked(self.samples), self.prior)
         pairs = fit.constants.pairs

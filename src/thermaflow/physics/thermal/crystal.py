@@ -16,7 +16,8 @@ from thermaflow.physics.thermal.lattice import Lattice, cubic_load
 LOAD_POINTS, THERMODYNAMIC_POINTS = 2000, 24_000  # of a mesh, times the atoms
 _STEP = 0.02  # of the temperature, in central differences
 # Stations whose heats are closer than this factor do not tell a slope from a curvature.
-_WIDE = 1.6
+APART = 1.6
+HALFWAY = 0.5  # of the coolest's heat, where the lattice is then sampled too
 
 
 def heat(spectrum: np.ndarray, temperature: float) -> float:
@@ -34,7 +35,9 @@ class Expansion:
     """What the samples say beyond the third order, at each station."""
 
     lattice: Lattice
-    shifts: np.ndarray  # (stations, coordinates): the lattice, less the third order's share
+    # (stations, coordinates): the lattice, less what the coolest's third order would make of it.
+    # A further row is that of HALFWAY.
+    shifts: np.ndarray
     energies: np.ndarray  # eV per atom: the mean energy above rest, less the harmonic part
 
 
@@ -78,18 +81,22 @@ class ThermalCrystal:
     def lattice_at(self, temperature: float) -> Warm:
         assert self.expansion is not None
         lattice = self.expansion.lattice
-        cooler, warmer = (self._coordinates(temperature * (1 + s)) for s in (-_STEP, _STEP))
+        cooler, warmer = self._coordinates(temperature * np.array([1 - _STEP, 1 + _STEP]))
         volume = lattice.cell((cooler + warmer) / 2).volume / len(lattice.rest.numbers)
         return Warm(volume, lattice.strain(warmer - cooler) / (2 * _STEP * temperature))
 
-    def thermodynamics(self, temperature: float) -> Thermodynamics:
-        """Per atom. The energies count from the relaxed crystal at rest."""
-        harmonic = PhononGas(self.constants(temperature), THERMODYNAMIC_POINTS).per_atom(
-            temperature
-        )
+    def gas(self, temperature: float) -> PhononGas:
+        return PhononGas(self.constants(temperature), THERMODYNAMIC_POINTS)
+
+    def thermodynamics(self, temperature: float, gas: PhononGas | None = None) -> Thermodynamics:
+        """Per atom, of that temperature's `gas`. The energies count from the crystal at rest."""
+        harmonic = (gas or self.gas(temperature)).per_atom(temperature)
         if self.expansion is None:
             return harmonic
-        excess = self._from_rest(self.expansion.energies, temperature)
+        # What the harmonic energy leaves out is zero without heat, and mostly goes as its square.
+        heats = self.heats / heat(self.spectrum, temperature)
+        powers = [2, 1, 3][: len(heats) if heats.max() > APART * heats.min() else 1]
+        excess = np.linalg.lstsq(heats[:, None] ** powers, self.expansion.energies)[0].sum()
         return harmonic._replace(
             energy=harmonic.energy + excess, free_energy=harmonic.free_energy + excess
         )
@@ -103,20 +110,29 @@ class ThermalCrystal:
         _, virial = cubic_load(constants.cell, constants.triplets, change)
         return float(-np.trace(virial) / 3 / capacities.sum(axis=1).mean())
 
-    def _coordinates(self, temperature: float) -> np.ndarray:
+    def _coordinates(self, temperatures: np.ndarray) -> np.ndarray:
+        """The third order gives the shape in T, and a polynomial in the heat the small rest."""
         assert self.expansion is not None
-        constants, lattice = self.constants(temperature), self.expansion.lattice
-        gas = PhononGas(constants, LOAD_POINTS)
-        energies = oscillators(gas.frequencies, temperature).energy
-        correlations = gas.correlations(constants.triplets, energies)
-        step = cubic_step(lattice, constants, correlations)
-        return self._from_rest(self.expansion.shifts, temperature) + step
+        shifts, heats = self.expansion.shifts, self.heats
+        powers = np.arange(min(len(shifts), 3 if len(heats) == len(shifts) else 2))
+        if len(heats) == len(shifts) and heats[-1] < APART * heats[0]:
+            powers = powers[:1]
+        heats = np.append(heats, HALFWAY * heats[0])[: len(shifts), None]
+        terms = np.linalg.lstsq(heats**powers, shifts / heats)[0]
+        wanted = np.array([[heat(self.spectrum, each)] for each in temperatures])
+        steps = thermal_step(self.expansion.lattice, self.stations[0], temperatures)
+        return steps + wanted ** (powers + 1) @ terms
 
-    def _from_rest(self, values: np.ndarray, temperature: float) -> np.ndarray:
-        """What the lowest order leaves out is zero without heat, and mostly goes as its square."""
-        heats = self.heats / heat(self.spectrum, temperature)
-        powers = [2, 1, 3][: len(heats) if heats.max() > _WIDE * heats.min() else 1]
-        return np.linalg.lstsq(heats[:, None] ** powers, values)[0].sum(axis=0)
+
+def thermal_step(
+    lattice: Lattice, constants: ForceConstants, temperatures: float | np.ndarray
+) -> np.ndarray:
+    """`cubic_step` of all the crystal's waves, at one temperature or each of several."""
+    gas, steps = PhononGas(constants, LOAD_POINTS), []
+    for temperature in np.atleast_1d(temperatures):
+        energies = oscillators(gas.frequencies, temperature).energy
+        steps.append(cubic_step(lattice, constants, gas.correlations(constants.triplets, energies)))
+    return np.reshape(steps, (*np.shape(temperatures), -1))
 
 
 def cubic_step(lattice: Lattice, constants: ForceConstants, correlations: np.ndarray) -> np.ndarray:
