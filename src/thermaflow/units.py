@@ -19,3 +19,8 @@ SQRT_EIGENVALUE_TO_THZ = math.sqrt(ELECTRON_VOLT / AMU) / ANGSTROM / (2e12 * mat
 COULOMB_EV_A = ELECTRON_VOLT / (4 * math.pi * VACUUM_PERMITTIVITY * ANGSTROM)  # e²/4πε₀
 BOHR = 0.529177210903  # Å
 HARTREE = COULOMB_EV_A / BOHR  # eV
+
+
+def kelvins(temperatures: list[float]) -> str:
+    *others, last = (f"{each:g}" for each in temperatures)
+    return f"{', '.join(others)} and {last} K" if others else f"{last} K"

@@ -10,19 +10,19 @@ import orjson
 from thermaflow.documents import as_structure
 from thermaflow.errors import InputError
 from thermaflow.formats.force_folders import require_unused
-from thermaflow.properties.cautions import kelvins
 from thermaflow.report.blocks import Row, printable
 from thermaflow.report.figures import STYLE, Figure
 from thermaflow.report.material import figures_in, material_sections
 from thermaflow.report.methods import Methods
 from thermaflow.report.quantities import quantities
 from thermaflow.report.references import as_bibtex, as_text
-from thermaflow.report.temperatures import gaps
 from thermaflow.report.trust import cautions
 from thermaflow.storage import queries
 from thermaflow.storage.config import StoreLike, as_store
 from thermaflow.storage.paths import as_path, path_errors
+from thermaflow.storage.queries import gaps
 from thermaflow.storage.rows import computed
+from thermaflow.units import kelvins
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,8 +12,8 @@ from thermaflow.report.quantities import quantities, spoken, target_label
 from thermaflow.report.references import as_text
 from thermaflow.report.samples import sizes_section
 from thermaflow.report.series import series_figure, series_table
-from thermaflow.report.temperatures import NO_VALUE, problems
 from thermaflow.report.trust import cautions, engine_sentence, trust_section
+from thermaflow.storage.queries import NO_VALUE, problems
 from thermaflow.storage.results import ResultStore
 from thermaflow.storage.rows import computed
 

@@ -10,8 +10,8 @@ from thermaflow.report.figures import property_map
 from thermaflow.report.heat import interval
 from thermaflow.report.material import Prediction
 from thermaflow.report.quantities import kinds, quantities, readable, target_label
-from thermaflow.report.temperatures import gaps, problems
 from thermaflow.report.trust import TOPICS, cautions, engine_sentence
+from thermaflow.storage.queries import gaps, problems
 from thermaflow.storage.rows import PREDICTED
 
 Column = dict[str, Any]

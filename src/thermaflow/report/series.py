@@ -6,7 +6,7 @@ from typing import Any
 from thermaflow.report.blocks import Block, Row, table
 from thermaflow.report.figures import GREY, Figure, Spec, Table, axis, chart, colored, layer
 from thermaflow.report.quantities import Described
-from thermaflow.report.temperatures import gaps
+from thermaflow.storage.queries import gaps
 
 Tensors = Sequence[list[list[float]] | None]
 _ELEMENTS = {"xx": (0, 0), "yy": (1, 1), "zz": (2, 2), "yz": (1, 2), "xz": (0, 2), "xy": (0, 1)}

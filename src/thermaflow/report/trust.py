@@ -9,7 +9,8 @@ from thermaflow.report.blocks import Block, Row, items, listed, number, percent
 from thermaflow.report.heat import quoted
 from thermaflow.report.quantities import quantities
 from thermaflow.report.samples import is_alloy
-from thermaflow.report.temperatures import STEMS, constants_of, expands, gaps, sampling_of, usable
+from thermaflow.report.temperatures import constants_of, expands, sampling_of, usable
+from thermaflow.storage.queries import STEMS, gaps
 from thermaflow.storage.rows import computed
 
 _NONMETALS = frozenset("H He B C N O F Ne Si P S Cl Ar Ge As Se Br Kr Sb Te I Xe At Rn".split())  # noqa: SIM905

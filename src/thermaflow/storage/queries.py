@@ -10,11 +10,15 @@ from pymongo.errors import OperationFailure
 from thermaflow.errors import InputError
 from thermaflow.storage.config import StoreLike, as_store, store_errors
 from thermaflow.storage.rows import STATES, computed
+from thermaflow.units import kelvins
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COUNTED = ("ok", *STATES[1:], "pending")
+# What each property's `_reasons` and `_warnings` start with. The conductivity knows most.
+STEMS = ("kappa", "phonons", "thermal_expansion")
+NO_VALUE = "no value"
 
 
 def results(store: StoreLike, query: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
@@ -80,21 +84,40 @@ def status(store: StoreLike) -> dict[str, Any]:
     """
     opened = as_store(store, create=False)
     with store_errors(opened.job_store.docs_store):
-        shown = ["name", "status", "properties"]
+        shown = ["name", "status", "properties", "temperatures"]
+        shown += [f"{stem}_reasons" for stem in STEMS]
         rows = list(opened.collection("materials").query({}, shown))
     materials = Counter(row["status"] for row in rows)
     properties: dict[str, Counter[str]] = {}
     for row in rows:
         for name, each in computed(row).items():
             properties.setdefault(name, Counter())[each["status"]] += 1
-    problems = [problem for row in rows for problem in causes(row)]
+    found = [problem for row in rows for problem in problems(row)]
     return {
         "materials": {"total": materials.total(), **{state: materials[state] for state in COUNTED}},
         "properties": {
             name: {s: counts[s] for s in COUNTED} for name, counts in properties.items()
         },
-        "problems": sorted(problems, key=lambda each: (each["name"], each["property"])),
+        "problems": sorted(found, key=lambda each: (each["name"], each["property"])),
     }
+
+
+def gaps(row: Mapping[str, Any]) -> dict[str, list[float]]:
+    """The temperatures that failed alone, by their reason."""
+    found: dict[str, list[float]] = {}
+    for reasons in filter(None, (row.get(f"{stem}_reasons") for stem in STEMS)):
+        for kelvin, reason in zip(row["temperatures"], reasons, strict=True):
+            if reason and kelvin not in found.setdefault(reason, []):
+                found[reason].append(kelvin)
+    return found
+
+
+def problems(row: Mapping[str, Any]) -> list[dict[str, str]]:
+    """A row's failed properties, and its failed temperatures in the same form."""
+    return causes(row) + [
+        {"name": row["name"], "property": f"at {kelvins(at)}", "status": NO_VALUE, "reason": reason}
+        for reason, at in gaps(row).items()
+    ]
 
 
 def causes(row: Mapping[str, Any]) -> list[dict[str, str]]:
