@@ -34,6 +34,10 @@ CAMPAIGNS = {
     "conductivity": ("$superlattice", "conductivity"),
     "quick": ("$superlattice", "conductivity", "settings: {conductivity: {preset: quick}}"),
     "quick, a screen": ("$rocksalts", "conductivity", "settings: {conductivity: {preset: quick}}"),
+    "an alloy": ("$alloy", "conductivity"),
+    "an alloy's moduli": ("$alloy", "elasticity"),
+    "a series": ("$series", "conductivity"),
+    "sizes": ("$superlattice", "conductivity", "settings: {conductivity: {grain_sizes: [0.1, 1]}}"),
     "moduli and a model": ("$cells", "bulk_modulus", "learning: [{target: bulk_modulus}]"),
 }
 EXPORT = "export --store $store --material copy0 --to out --format "

@@ -43,6 +43,14 @@ class Inputs:
         return f"{halides} {chalcogenides}" if self.is_large else halides
 
     @property
+    def alloy(self) -> str:
+        return "wurtzite:Al0.4Ga0.3In0.3N" if self.is_large else "diamond:Si0.8Ge0.2"
+
+    @property
+    def series(self) -> str:
+        return "half-heusler:(Ti,Zr,Hf)CoSb" if self.is_large else "diamond:(Si,Ge)"
+
+    @property
     def half_heuslers(self) -> str:
         return self._family("half-heusler", "Lu Y La", "Ni Pd Pt", "As Sb Bi")
 

@@ -65,7 +65,7 @@ def test_a_trace_of_another_element_changes_nothing(series):
 
 
 def test_silicon_germanium_is_as_measured(series):
-    """Dismukes, Ekstrom and Paff find the lattice 0.007 Å under Vegard's, and κ is near 7.5."""
+    """Its lattice lies a little under Vegard's law, and its κ is a twentieth of silicon's."""
     first, middle, last = (series[name] for name in ("Si", "Si0.5Ge0.5", "Ge"))
     edges = [np.cbrt(8 * row["volume_per_atom"]) for row in (first, middle, last)]
     assert -0.02 < edges[1] - (edges[0] + edges[2]) / 2 < 0.003

@@ -25,6 +25,8 @@ def print_rows(rows: Sequence[Row]) -> None:
     single = {field: heading for field, heading in columns.items() if field not in series}
     print_table(list(single.values()), ([row.get(field) for field in single] for row in rows))
     if lines := [line for row in rows for line in _by_temperature(row, columns)]:
+        if any(GUESSED in line for line in lines):  # as an alloy's is, beside its parents'
+            lines = [{GUESSED if k == CALIBRATED else k: v for k, v in e.items()} for e in lines]
         headers = list(dict.fromkeys(heading for line in lines for heading in line))
         print()
         print_table(headers, ([line.get(heading) for heading in headers] for line in lines))

@@ -15,6 +15,7 @@ from thermaflow.report.temperatures import solved_at, usable
 
 Curves = Mapping[str, Any]  # the conductivity's blob
 
+CALIBRATED, GUESSED = "90% interval", "guessed 90% interval"
 PARTS = ("kappa_particle", "kappa_coherent", "kappa_single_mode")
 
 
@@ -25,7 +26,7 @@ def kappa_unit() -> str:
 def interval(row: Row) -> tuple[str, list[Any]]:
     """The widest statement of doubt that the row has, and what to call it."""
     if row.get("kappa_interval"):
-        name = "90% interval" if row["kappa_interval_calibrated"] else "guessed 90% interval"
+        name = CALIBRATED if row["kappa_interval_calibrated"] else GUESSED
         return name, row["kappa_interval"]
     pairs = zip(row["kappa"], row["kappa_error"], strict=True)
     return "numerical error alone", [[max(k - error, 0.0), k + error] for k, error in pairs]

@@ -10,7 +10,7 @@ KINDS = {
     "four_phonon": "four-phonon processes",
     "isotopes": "isotopes",
     "mass_disorder": "the alloy's uneven masses",
-    "bond_disorder": "its uneven bonds and vacancies",
+    "bond_disorder": "its uneven or missing bonds",
     "akhiezer": "Akhiezer damping of its long waves",
     "disorder": "all of its disorder",
     "boundaries": "boundaries",

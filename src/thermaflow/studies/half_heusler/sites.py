@@ -11,7 +11,7 @@ from ase.data import atomic_numbers
 from pymatgen.core import Element
 
 from thermaflow.errors import InputError
-from thermaflow.material import to_atoms
+from thermaflow.material import as_plain, has_shared_sites, to_atoms
 from thermaflow.studies.half_heusler.allen import ALLEN, LANTHANIDES
 
 CLOSED_SHELLS = (8, 18)  # the electron counts that give semiconductors
@@ -55,6 +55,8 @@ def sites_in(crystal: Atoms) -> Sites:
 def site_name(row: Mapping[str, Any] | None) -> str | None:
     """The name of a row's crystal with the element on 4c in the middle, if it is a half-Heusler."""
     if not (row and row.get("structure") and row.get("space_group_number") == _F43M):
+        return None
+    if has_shared_sites(as_plain(row["structure"])):
         return None
     crystal = to_atoms(row["structure"])
     # A row's cell is primitive, and three different atoms in F-43m can only be this.
