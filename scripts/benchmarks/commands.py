@@ -122,7 +122,7 @@ class Bench:
 
     def time_campaign(self, name: str, inputs: Inputs, route: str) -> str:
         materials, properties, *keys = CAMPAIGNS[name]
-        materials = ", ".join(Template(materials).substitute(inputs).split())
+        materials = ", ".join(map(repr, Template(materials).substitute(inputs).split()))
         lines = [f"materials: [{materials}]", f"properties: [{properties}]", *keys]
         folder = self.scratch()
         (folder / "campaign.yaml").write_text(Template("\n".join(lines)).substitute(inputs))

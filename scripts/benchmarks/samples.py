@@ -69,9 +69,8 @@ def sizes() -> None:
         run(["half-heusler:ZrNiSn"], out)
         for count in (1, 20):
             listed = np.geomspace(0.01, 100, count).tolist()
-            print(
-                f"{count} grain sizes: {run(['half-heusler:ZrNiSn'], out, grain_sizes=listed)[1]:.2f} s"
-            )
+            _, seconds = run(["half-heusler:ZrNiSn"], out, grain_sizes=listed)
+            print(f"{count} grain sizes: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

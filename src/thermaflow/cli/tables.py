@@ -13,6 +13,7 @@ MOST_NAMES = 10  # in a note
 def print_rows(rows: Sequence[Row]) -> None:
     """A line for each material, then one for each of its temperatures, then the notes."""
     from thermaflow.properties.registry import table_columns
+    from thermaflow.report.heat import CALIBRATED, GUESSED
     from thermaflow.storage.queries import problems
 
     if not rows:
