@@ -14,7 +14,7 @@ from thermaflow.formats import space_groups
 from thermaflow.formats.cif_blocks import Block, read_blocks
 from thermaflow.formats.cif_sites import fill_cell, read_sites
 from thermaflow.formats.space_groups import Setting
-from thermaflow.formats.structure_checks import check_geometry, tightest_contact
+from thermaflow.formats.structure_checks import check_geometry, has_occupancies, tightest_contact
 from thermaflow.material import as_species, mean_atoms, to_plain
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import find_bonds
@@ -157,10 +157,6 @@ def _amounts(atoms: Atoms) -> Counter[str]:
     return amounts
 
 
-def _is_alloy(atoms: Atoms) -> bool:
-    return any(list(each.values()) != [1] for each in atoms.info["occupancy"].values())
-
-
 def _check_formula(block: Block, formula: dict[str, float], atoms: Atoms) -> None:
     """Missing hydrogens, a missing symmetry or a cut-off file all show as a wrong composition."""
     if not formula:
@@ -168,7 +164,7 @@ def _check_formula(block: Block, formula: dict[str, float], atoms: Atoms) -> Non
     stated, counts = block.text("_chemical_formula_sum"), _amounts(atoms)
     units = sum(counts.values()) / sum(formula.values())
     # An alloy's formula is rounded, often to two places, and may leave its traces out.
-    rounding = FORMULA_TOLERANCE * units * _is_alloy(atoms)
+    rounding = FORMULA_TOLERANCE * units * has_occupancies(atoms)
     if any(
         not math.isclose(
             counts[each], units * formula.get(each, 0), rel_tol=FORMULA_TOLERANCE, abs_tol=rounding
@@ -187,7 +183,9 @@ def _check_units(block: Block, formula: dict[str, float], atoms: Atoms) -> None:
     stated = block.number("_cell_formula_units_z")
     if not stated >= 1:
         return
-    divides = _is_alloy(atoms) or all(count % stated == 0 for count in _amounts(atoms).values())
+    divides = has_occupancies(atoms) or all(
+        count % stated == 0 for count in _amounts(atoms).values()
+    )
     units = sum(_amounts(atoms).values()) / sum(formula.values()) if formula else 1
     # pymatgen gives the formula of the whole cell, and the Z of the reduced formula.
     if not math.isclose(units, stated, rel_tol=FORMULA_TOLERANCE) and not (

@@ -33,7 +33,7 @@ MOMENT_NOISE = 0.05  # μB; computed moments that differ by less are equal
 
 def checked(atoms: Atoms) -> PlainStructure:
     """The stored form of a crystal, or an InputError that says why it is not one."""
-    shared = atoms.info.get("occupancy") and checked_sites(_occupants(atoms))
+    shared = has_occupancies(atoms) and checked_sites(_occupants(atoms))
     check_geometry(atoms)
     crystal = moved(atoms, atoms.cell.array, atoms.positions)
     crystal.set_masses(unless_natural(atoms.numbers, own_masses(atoms)))
@@ -48,11 +48,15 @@ def set_occupants(atoms: Atoms, shares: Sequence[Occupants]) -> None:
     atoms.set_array("spacegroup_kinds", np.arange(len(atoms)))
 
 
+def has_occupancies(atoms: Atoms) -> bool:
+    """Whether a site is shared or partly vacant."""
+    table = atoms.info.get("occupancy", {}).values()
+    return any(len(each) > 1 or abs(sum(each.values()) - 1) > OCCUPANCY_ROUNDING for each in table)
+
+
 def _occupants(atoms: Atoms) -> list[Occupants]:
     table = atoms.info["occupancy"]
     listed = [table.get(str(k)) for k in atoms.arrays.get("spacegroup_kinds", range(len(atoms)))]
-    if all(len(each) == 1 and sums_to_one(list(each.values())) for each in table.values()):
-        return [{symbol: 1} for symbol in atoms.symbols]  # which may have been edited since
     if not all(each and k in each for k, each in zip(atoms.symbols, listed, strict=True)):
         raise InputError("its table of occupancies does not fit its atoms")
     return listed

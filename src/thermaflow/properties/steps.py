@@ -27,7 +27,7 @@ _JSON = TypeAdapter(dict[str, Any])
 class Step(NamedTuple):
     maker: "StepMaker"
     material: Material
-    optional: bool = False  # the later step runs even if this one has no values
+    optional: bool = False  # the later step runs even if this one is unstable or unconverged
 
 
 @dataclass(kw_only=True)
@@ -233,7 +233,10 @@ class Node:
         for name, given in ((name, inputs[name]) for name in self.inputs if name in inputs):
             if given is None:
                 return self.record("failed", f"its {name} job did not finish", blocked_by=name)
-            if given["status"] != "ok" and name not in self._optional:
+            # A failure may pass, and what was made without that input would then be stale.
+            if given["status"] != "ok" and (
+                name not in self._optional or given["status"] == "failed"
+            ):
                 is_named = given.get("blocked_by") and self.inputs[name].material is self.material
                 reason = given["reason"] if is_named else f"{name}: {given['reason']}"
                 at = given["completed_at"]

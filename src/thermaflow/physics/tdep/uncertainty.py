@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thermaflow.errors import CalculationError
+from thermaflow.errors import CalculationError, UnconvergedError
 from thermaflow.physics.phonons.conductivity import (
     Conductivity,
     SolverSettings,
@@ -28,10 +28,17 @@ COARSE_ALLOWANCE = 1.4
 
 def configuration_error(fit: "Fit", settings: SolverSettings) -> np.ndarray:
     """The 95% half-width at each temperature, as a fraction of κ: a jackknife on a coarse mesh."""
-    mesh = default_mesh(fit.constants.cell, density=COARSE_DENSITY)
-    coarse = replace(settings, mesh=mesh, tolerance=COARSE_TOLERANCE, smearing=None)
-    solve = partial(solve_conductivity, settings=coarse, estimate_mesh_error=False)
-    best = solve(fit.constants)
+    coarse = replace(settings, tolerance=COARSE_TOLERANCE, smearing=None)
+    # Where a gap closes most channels, a coarse mesh may leave a phonon with no way to scatter.
+    for density in (COARSE_DENSITY, 4 * COARSE_DENSITY, 1):
+        coarse = replace(coarse, mesh=default_mesh(fit.constants.cell, density))
+        solve = partial(solve_conductivity, settings=coarse, estimate_mesh_error=False)
+        try:
+            best = solve(fit.constants)
+            break
+        except UnconvergedError:
+            if density == 1:
+                raise
     try:
         changes = (
             np.array([solve(each, like=best).kappa for each in fit.replicates]) / best.kappa - 1
