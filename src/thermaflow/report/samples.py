@@ -10,11 +10,12 @@ KINDS = {
     "four_phonon": "four-phonon processes",
     "isotopes": "isotopes",
     "mass_disorder": "the alloy's uneven masses",
-    "bond_disorder": "its uneven bonds and vacancies",
+    "bond_disorder": "its uneven or missing bonds",
     "akhiezer": "Akhiezer damping of its long waves",
     "disorder": "all of its disorder",
     "boundaries": "boundaries",
 }
+ALLOY_KINDS = ("mass_disorder", "bond_disorder", "akhiezer")
 # What each shape is called, and the field that has its sizes.
 SHAPES = {
     "kappa_grain": ("grains", "grain_sizes"),
