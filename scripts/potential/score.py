@@ -3,7 +3,7 @@
     python scripts/potential/score.py sevennet development test
 
 Each set is an ordinary campaign, so running it again resumes it. `development` is the only one
-that may inform a choice, and also calibrates `kappa_interval`.
+that may inform a choice, and with `heating` it calibrates `kappa_interval`.
 """
 
 import argparse
@@ -31,17 +31,23 @@ from sources import (
 )
 
 from thermaflow import api
-from thermaflow.engines.accuracy import doubt
+from thermaflow.engines.accuracy import doubt, kappa_interval
 from thermaflow.engines.registry import as_engine
 from thermaflow.formats.phonopy_objects import to_phonopy
 from thermaflow.material import to_atoms
 from thermaflow.physics.cell import as_cell
+from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
+from thermaflow.physics.relaxation import Convergence
+from thermaflow.physics.tdep.loop import sample_force_constants
+from thermaflow.physics.tdep.settings import PRESETS, SamplingSettings
 from thermaflow.physics.tdep.supercell import choose_supercell
+from thermaflow.structures.inputs import as_material
 from thermaflow.units import EV_TO_J_PER_MOL
 
 ERRORS = WEIGHTS.parent / "typical_errors.json"
 THREE_PHONON = {"preset": "three_phonon", "temperatures": [300]}
 COVERAGE = 0.9
+RANKED = 50
 MINERALS = {"Al2O3": "mp-1143", "TiO2": "mp-2657", "Mg2SiO4": "mp-2895"}
 ALKALI_METALS = ("Li", "Na", "K", "Rb", "Cs")
 
@@ -64,6 +70,18 @@ def score(ours: pd.Series, reference: Mapping[str, Any], against: str) -> dict[s
 
 def column(rows: list[dict[str, str]], name: str, key: str = "mp_id") -> dict[str, float]:
     return {row[key]: float(row[name]) for row in rows}
+
+
+def conformal(misses: pd.Series, rows: pd.DataFrame) -> float:
+    """Split conformal: the miss for each doubt that a new crystal stays under nine times in ten."""
+    ratios = np.sort(misses / [doubt(row, row["elements"]) for _, row in rows.iterrows()])
+    return round(ratios[int(np.ceil(COVERAGE * (len(ratios) + 1))) - 1], 4)
+
+
+def small(role: str, atoms: int) -> dict[str, Atoms]:
+    """Phonix's crystals of at most that many atoms."""
+    cells = {row["mp_id"]: crystals()[row["mp_id"]] for row in phonix(role)}
+    return {name: each for name, each in cells.items() if len(each) <= atoms}
 
 
 class Scorer:
@@ -99,10 +117,7 @@ class Scorer:
         rows, reference, scored = self._phonix("development")
         rows = rows[rows["status"] == "ok"]
         misses = np.abs(np.log(rows["kappa"].str[0] / reference[rows.index]))
-        ratios = np.sort(misses / [doubt(row, row["elements"]) for _, row in rows.iterrows()])
-        # Split conformal: the rank that a new crystal stays under nine times in ten.
-        width = ratios[int(np.ceil(COVERAGE * (len(ratios) + 1))) - 1]
-        return {"kappa_development": scored, "kappa_interval": {"width": round(width, 4)}}
+        return {"kappa_development": scored, "kappa_interval": {"width": conformal(misses, rows)}}
 
     def test(self) -> dict[str, Any]:
         rows, reference, scored = self._phonix("test")
@@ -175,7 +190,11 @@ class Scorer:
         )
         kappa, laws = rows["kappa"].str[0], table("measured/III-V_power_laws.csv")
         exponents = np.log(kappa / rows["kappa"].str[2]) / np.log(700 / 300)
-        low, high = (rows["kappa_interval"].str[0].str[side] for side in (0, 1))
+        # Anew, since stored rows may be older than the calibration.
+        intervals = rows.apply(
+            lambda r: kappa_interval(r, r["elements"], self.model, False), axis=1
+        )
+        low, high = (intervals.str["kappa_interval"].str[0].str[side] for side in (0, 1))
         print(pd.DataFrame({"ours": kappa, "measured": reference, "exponent": exponents}).round(2))
         misses = {
             row["formula"]: round(exponents[row["formula"]] - float(row["exponent"]), 2)
@@ -183,7 +202,72 @@ class Scorer:
         }
         covered = int(pd.Series(reference).between(low, high).sum())
         scored = score(kappa, reference, "measured, 300 K") | {"within_interval": covered}
+        scored["median_interval_factor"] = round(float(np.sqrt(high / low).median()), 2)
         return {"kappa_measured": scored, "exponent_errors": misses}
+
+    def rock_salts(self) -> dict[str, Any]:
+        """Each step from the lattice at rest to 300 K, and then the measured lattice constant."""
+        engine, table_of = as_engine(self.engine), {}
+        rough = {"error_target": None, "for_transport": False, "stations": 1}
+
+        def kappas(atoms: Atoms, *four_phonon: bool, **given: Any) -> list[float]:
+            sampled = sample_force_constants(
+                atoms, None, SamplingSettings(**given | rough), engine.evaluate
+            )
+            constants = sampled.fits[0].constants
+            solvers = (
+                SolverSettings(temperatures=(300,), tolerance=0.03, four_phonon=each)
+                for each in four_phonon
+            )
+            found = [solve_conductivity(constants, each, density=0.2).kappa[0] for each in solvers]
+            return [np.cbrt(4 * constants.cell.volume), *found]
+
+        listed = [row for row in table("measured/kappa_300K.csv") if row["lattice_constant_300K"]]
+        for row in listed:
+            name, length = row["formula"], float(row["lattice_constant_300K"])
+            measured = bulk(name, "rocksalt", length)
+            [relaxed] = engine.relax([measured], "cell", Convergence())
+            table_of[name] = [
+                kappas(relaxed.atoms, False, **PRESETS["three_phonon"])[1],
+                kappas(relaxed.atoms, True, expansion=False)[1],
+                *kappas(relaxed.atoms, False, True),
+                *kappas(measured, True, expansion=False),
+                float(row["kappa_300K"]),
+            ]
+        names = ["at rest", "unexpanded", "a", "three phonons", "four"]
+        names += ["measured a", "on that", "measured"]
+        steps = pd.DataFrame(table_of, index=names).T
+        print(steps.round(3))
+        against = "measured, 300 K, on the measured lattice"
+        return {"kappa_measured_lattice": score(steps["on that"], steps["measured"], against)}
+
+    def quick(self) -> dict[str, Any]:
+        """Against the default, on the measured crystals and small ones of Phonix."""
+        listed, further = table("measured/kappa_300K.csv"), small("development", 3)
+        cells = {row["formula"]: f"{row['prototype']}:{row['formula']}" for row in listed}
+        known = {composition(to_atoms(as_material(each).structure)) for each in cells.values()}
+        further |= {k: v for k, v in small("other", 2).items() if composition(v) not in known}
+        further = dict(list(further.items())[: RANKED + 2 - len(cells)])  # some are unstable
+        defaults = pd.concat([self.compute(cells, "conductivity", "PBEsol"), self._warm(further)])
+        rows, kappa = self._warm(cells | further, "quick"), defaults["kappa"].str[0].dropna()
+        rows, default_errors = rows.loc[kappa.index], defaults["kappa_error"].str[0]
+        errors = np.hypot(rows["kappa_error"].str[0].astype(float), default_errors[kappa.index])
+        covered = {"within_errors": int(((rows["kappa"].str[0] - kappa).abs() < errors).sum())}
+        return {"kappa_quick": score(rows["kappa"].str[0], kappa, "the default, 300 K") | covered}
+
+    def heating(self) -> dict[str, Any]:
+        """How far the two potentials disagree on what the physics at temperature does to κ."""
+        cells, changes = small("development", 3), []
+        for scorer in (self, Scorer({"sevennet": "nequix"}.get(self.engine, "sevennet"), 1)):
+            at_rest = scorer.compute(cells, "conductivity", "PBEsol", **THREE_PHONON)
+            rows = scorer._warm(cells, "quick")
+            changes.append(np.log((rows["kappa"].str[0] / at_rest["kappa"].str[0]).astype(float)))
+        misses = (changes[0] - changes[1]).abs().dropna()
+        width = conformal(misses, self._warm(cells, "quick").loc[misses.index])
+        return {"kappa_interval_heating": {"width": width, "crystals": len(misses)}}
+
+    def _warm(self, cells: Mapping[str, Atoms | str], preset: str = "default") -> pd.DataFrame:
+        return self.compute(cells, "conductivity", "PBEsol", preset=preset, temperatures=[300])
 
     def silicon(self) -> dict[str, Any]:
         reference = column(table("measured/silicon_kappa.csv"), "kappa", "T_K")

@@ -94,7 +94,13 @@ def test_a_conductivity_is_near_dfts_and_its_interval_holds_it():
 
 @pytest.mark.parametrize(
     ("change", "elements"),
-    [({"fit_residual": 0.5}, []), ({"softness": 12}, []), ({"kappa_error": [4]}, []), ({}, ["Pu"])],
+    [
+        ({"fit_residual": 0.5}, []),
+        ({"softness": 12}, []),
+        ({"kappa_error": [4]}, []),
+        ({}, ["Pu"]),
+        ({"sampling_temperature": 300}, []),
+    ],
 )
 def test_the_interval_widens_with_each_reason_to_doubt(change, elements):
     plain = {"kappa": [10], "kappa_error": [0.2], "fit_residual": 0.05, "softness": 1.5}

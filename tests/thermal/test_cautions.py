@@ -1,16 +1,53 @@
 import pytest
 from ase.formula import Formula
 
-from thermaflow.properties.cautions import at_temperatures, is_probably_metal
+from thermaflow.properties.cautions import at_temperatures
+from thermaflow.properties.metals import is_probably_metal
 
 
-@pytest.mark.parametrize("formula", ["Cu", "Sb", "NiAl", "TiN", "Cu2MnAl", "LaS"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "Cu",
+        "Sb",
+        "NiAl",
+        "TiN",
+        "Cu2MnAl",
+        "LaS",
+        "MgB2",
+        "ZrB2",
+        "LaB6",
+        "ReO3",
+        "RuO2",
+        "SrVO3",
+        "LaNiO3",
+        "TiO",
+        "NbSe2",
+    ],
+)
 def test_metals(formula):
     assert is_probably_metal(list(Formula(formula)))
 
 
 @pytest.mark.parametrize(
-    "formula", ["Si", "Ar", "NaCl", "GaAs", "PbTe", "Mg2Si", "ZrNiSn", "SrTiO3", "NiO", "TlCl"]
+    "formula",
+    [
+        *[
+            "Si",
+            "Ar",
+            "NaCl",
+            "GaAs",
+            "PbTe",
+            "Mg2Si",
+            "ZrNiSn",
+            "SrTiO3",
+            "NiO",
+            "TlCl",
+            "CaB6",
+            "EuO",
+        ],
+        *["Fe2O3", "Cr2O3", "Cu2O", "PdO", "WO3", "MoS2", "FeS2", "Tl3VSe4", "LiCoO2"],
+    ],
 )
 def test_insulators(formula):
     assert not is_probably_metal(list(Formula(formula)))
@@ -29,5 +66,7 @@ def test_each_warning_names_only_its_own_temperatures():
     assert melting.startswith("At 900 and 1100 K") and "1000 K" in melting
     [anharmonic] = at_temperatures([state(300), state(500, overdamped=0.3)], True)
     assert anharmonic.startswith("At 500 K it is too anharmonic")
+    [lifted] = at_temperatures([state(300, stiffening=0.001), state(500, stiffening=0)], True)
+    assert lifted.startswith("At 300 K some waves")
     [phase] = at_temperatures([state(300)], False)
     assert "changes phase" in phase

@@ -11,9 +11,11 @@ from phonopy.structure.atoms import PhonopyAtoms
 from thermaflow import api
 from thermaflow.engines.registry import as_engine
 from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
+from thermaflow.physics.relaxation import Convergence
 from thermaflow.physics.tdep.loop import sample_force_constants
 from thermaflow.physics.tdep.settings import SamplingSettings
 from thermaflow.physics.thermal.conductivity import solve_temperatures
+from thermaflow.storage.queries import status
 
 GRID = np.arange(0, 421, 10)
 
@@ -85,6 +87,25 @@ def test_a_molten_temperature_fails_alone(tmp_path):
     assert row["thermal_expansion_reasons"][:2] == [None, None]
     assert "not a stable solid at 4000 K" in row["thermal_expansion_reasons"][2]
     assert row["thermal_expansion_warnings"][0].startswith("No value at 4000 K")
+    [problem] = status(tmp_path)["problems"]
+    assert (problem["property"], problem["status"]) == ("at 4000 K", "no value")
+
+
+@pytest.mark.parametrize(
+    ("metal", "kelvin", "others"),
+    [("Ni", 200, [(), (100,), (100, 400)]), ("Cu", 700, [(), (600,), (300,)])],
+)
+def test_the_expansion_does_not_depend_on_the_other_temperatures(metal, kelvin, others):
+    engine = as_engine("emt")
+    [relaxed] = engine.relax([bulk(metal)], "cell", Convergence())
+    plain = {"supercell": 108, "fourth_order": False, "error_target": None, "for_transport": False}
+    slopes = [
+        sample_force_constants(relaxed.atoms, None, settings, engine.evaluate)
+        .crystal.lattice_at(kelvin)
+        .expansion[0, 0]
+        for settings in (SamplingSettings(temperatures=(kelvin, *t), **plain) for t in others)
+    ]
+    assert slopes == pytest.approx([slopes[-1]] * 3, rel=0.05)
 
 
 def test_scaled_conductivities_are_those_of_each_temperatures_own_constants():

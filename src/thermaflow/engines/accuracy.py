@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from thermaflow.engines.weights import model_card
+from thermaflow.engines.weights import EMBEDDED, model_card
 
 # Each gets a field NAME_typical_error: the median relative error against DFT.
 SCORED = ("volume_per_atom", "bulk_modulus", "shear_modulus", "cohesive_energy", "kappa")
@@ -43,6 +43,8 @@ def kappa_interval(
     """For each temperature, the range that holds DFT's conductivity nine times in ten."""
     calibration = _scores().get(scored_as or "", {}).get("kappa_interval")
     width = calibration["width"] if calibration else _DFT_WIDTH if is_dft else _UNKNOWN_WIDTH
+    if values.get("sampling_temperature", 0) != 0:  # the calibration was of the lattice at rest
+        width = math.hypot(width, _scores()[EMBEDDED]["kappa_interval_heating"]["width"])
     width *= doubt(values, () if is_dft else elements)
     factors = [
         math.exp(math.hypot(width, math.log1p(error / kappa)))
