@@ -15,7 +15,8 @@ CAMPAIGN_KEYS: dict[str, str] = {}
 CANDIDATE_FAMILIES: dict[str, str] = {}
 # Functions from a result row to its crystal's name within a family, or None outside that.
 CRYSTAL_NAMES: list[str] = []
-# Functions from a crystal's state at each temperature to sentences that warn of its results.
+# Functions from a crystal's state at each temperature, and from the crystal (None for an alloy or
+# under pressure), to sentences that warn of its results.
 CAUTIONS: list[str] = []
 CAUTION_TOPICS: dict[str, str] = {}  # a pattern in such a sentence, and its short name
 # Instances of `learning.predictors.Predictors`.

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
+from ase import Atoms
+
 from thermaflow.extensions import CAUTIONS
 from thermaflow.units import kelvins
 
@@ -13,7 +15,9 @@ STRONGLY_ANHARMONIC = 0.6
 OVERDAMPED = 0.1  # of the modes, whose lifetime is under 1/ω
 
 
-def at_temperatures(states: Sequence[Mapping[str, Any]], is_stable_at_rest: bool) -> list[str]:
+def at_temperatures(
+    states: Sequence[Mapping[str, Any]], is_stable_at_rest: bool, crystal: Atoms | None = None
+) -> list[str]:
     """A state is as `SampledConstants.state` gives it, with `is_metal` and maybe `overdamped`."""
     cautions = []
     if not is_stable_at_rest:
@@ -32,7 +36,7 @@ def at_temperatures(states: Sequence[Mapping[str, Any]], is_stable_at_rest: bool
         if state["anharmonicity"] > STRONGLY_ANHARMONIC or state.get("overdamped", 0) > OVERDAMPED
     ]:
         cautions.append(f"At {kelvins(failing)} it is too anharmonic for phonons to describe well.")
-    return cautions + [each for path in CAUTIONS for each in resolve_name(path)(states)]
+    return cautions + [each for path in CAUTIONS for each in resolve_name(path)(states, crystal)]
 
 
 METAL = (

@@ -116,6 +116,8 @@ class Heated:
         self.details = context.inputs["force_constants"].details
         self.crystal: ThermalCrystal = unpack_crystal(context.arrays("force_constants"))
         self.is_metal = is_probably_metal(host_atoms(context.material.found).symbols)
+        is_plain = not (context.material.is_alloy or context.maker.convergence.pressure)
+        self._plain = host_atoms(context.material.found) if is_plain else None
         own = {state["temperature"]: state for state in self.details["states"]}
         self.temperatures = list(temperatures)
         self._states: list[dict[str, Any]] = [
@@ -154,4 +156,5 @@ class Heated:
             if s["reason"]
         ]
         failed += self.details.get("warnings", [])
-        return failed + cautions.at_temperatures(self.states, self.details["is_stable_at_rest"])
+        is_stable = self.details["is_stable_at_rest"]
+        return failed + cautions.at_temperatures(self.states, is_stable, self._plain)
