@@ -1,5 +1,6 @@
 """The crystals and labels that the shipped models learn from, and the rules that clean them."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from thermaflow.structures.library import elemental_crystals, ground_states
 from thermaflow.studies.melting import PUBLISHED_TABLE
 
 ROOT = Path(__file__).resolve().parents[2]
-SHARED = ROOT.parent / "shared" / "data"
+SHARED = Path(os.environ.get("THERMAFLOW_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
 HOTTEST = 4500.0  # K; nothing is known to melt higher
 HALOGENS = {"F", "Cl", "Br", "I"}
 

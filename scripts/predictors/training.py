@@ -86,7 +86,8 @@ def fit(table: pd.DataFrame, design: Design) -> Pretrained:
     for training, fold in folds(table):
         errors[fold] = size * solve(inverse[np.ix_(fold, fold)], pulls[fold])
         distances[fold] = cdist(U[fold], _centres(U[training])).min(axis=1)
-    spread, scores = _calibrated(spread_terms(U, y - errors, distances), np.abs(errors), table)
+    sizing = spread_terms(U, y - errors, distances)
+    spread, scores = _calibrated(sizing, names, np.abs(errors), table)
     counts = Counter(symbol for system in table.system for symbol in system.split("-"))
     return Pretrained(
         np.array(names),
@@ -138,12 +139,12 @@ def _spectrum(kernel: Kernel, features: int, design: Design) -> tuple[np.ndarray
 
 
 def _calibrated(
-    X: np.ndarray, errors: np.ndarray, table: pd.DataFrame
+    X: np.ndarray, names: list[str], errors: np.ndarray, table: pd.DataFrame
 ) -> tuple[np.ndarray, np.ndarray]:
     """A log-linear model of an error's size, and each error over its size as the others give it."""
     scaler = StandardScaler().fit(X[:, 1:])
-    # The prediction and the distance are trusted to matter; the many features are held back.
-    scale = scaler.scale_ * np.r_[0.2, 0.2, np.ones(X.shape[1] - 3)]
+    # The prediction, the distance and the variety of elements matter. The rest are held back.
+    scale = scaler.scale_ * np.r_[0.2, 0.2, np.where(np.equal(names, "element_entropy"), 0.1, 1)]
     Z, sizes = (X[:, 1:] - scaler.mean_) / scale, errors.clip(1e-6, np.quantile(errors, 0.95))
     model = GammaRegressor(alpha=5 * Z.shape[1] / len(Z) * Z.shape[1] / 50, max_iter=300)
     scores = np.empty(len(Z))

@@ -78,7 +78,7 @@ def main() -> None:
     args = parser.parse_args()
     labels, design = LABELS[args.model](), DESIGNS[args.model]
     table = with_features(labels, args.cache).assign(searched=False)
-    print("No features:", *sorted(set(labels.formula) - set(table.formula)))
+    print("No features:", *sorted(set(labels.formula) - set(table.formula)), flush=True)
     if args.paper:
         return paper_splits(table, design, args.paper)
     more = from_formulas(table, args.formulas, args.cache) if args.formulas else table[:0]

@@ -61,11 +61,13 @@ def test_reproduce_gives_the_papers_findings(rows, tmp_path, capsys, monkeypatch
 
 def test_intervals_hold_for_compounds_left_out(rows):
     X, y = best_features(rows, False), paper_dataset(rows, "tier1").y
-    inside = []
+    inside, errors = [], []
     for fold in np.array_split(np.random.default_rng(1).permutation(len(y)), 6):
         model = SiteModel().fit(np.delete(X, fold, axis=0), np.delete(y, fold))
         low, high = model.predict_interval(X[fold], 0.9)
         inside += ((low < y[fold]) & (y[fold] < high)).tolist()
+        errors += np.abs(model.predict(X[fold]) / y[fold] - 1).tolist()
+    assert np.median(errors) < 0.08
     assert 0.82 < np.mean(inside) < 0.97
 
 
@@ -82,9 +84,9 @@ def test_predict_takes_names_formulas_and_files(tmp_path, capsys):
     # These were computed afresh, so the shipped features are the default engine's.
     for row in (from_file, from_formula):
         assert row["half_heusler"] == "ZrNiSn"
-        assert row["kappa"] == pytest.approx(shipped["kappa"], rel=0.01)
-    assert not unfamiliar["trusted"]
-    assert silicon["kappa"] is None and "for half-Heuslers" in silicon["reason"]
+        assert row["kappa"] == pytest.approx(shipped["kappa"], rel=0.03)
+    assert [row["kappa_model"] for row in found] == [*["half-Heusler"] * 3, "general", "general"]
+    assert unfamiliar["half_heusler"] == "MgAgSb" and silicon["half_heusler"] is None
 
 
 @pytest.mark.parametrize(

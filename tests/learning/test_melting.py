@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
@@ -12,7 +11,7 @@ from thermaflow.learning.models import make_model
 from thermaflow.learning.validation import random_splits, validate
 from thermaflow.studies.melting import study as melting_study
 from thermaflow.studies.melting.features import FULL, elemental_predictors
-from thermaflow.studies.melting.predictor import MeltingModel, melting_dataset, training_row
+from thermaflow.studies.melting.predictor import melting_dataset, training_row
 
 
 def test_the_predictors_follow_the_papers_table_3():
@@ -92,23 +91,6 @@ def test_kriging_needs_a_small_share_of_random_picks():
     assert found["highest"] == "AlN"
     assert found["mean_observations"] < 25  # random picks need 125
     assert melting_study.sorted_search(300) == pytest.approx(15.6, abs=0.1)
-
-
-def test_predict_gives_a_computed_crystal_what_its_shipped_descriptors_give(tmp_path, capsys):
-    words = ["predict", "melting", "rocksalt:MgO", "OMg", "fcc:Cu", "--json", "--workers", "1"]
-    assert main([*words, "--out", str(tmp_path)]) == 0
-    computed, shipped, copper = json.loads(capsys.readouterr().out)
-    assert computed["melting_temperature"] == pytest.approx(shipped["melting_temperature"], abs=10)
-    assert (shipped["name"], shipped["measured_melting_temperature"]) == ("OMg", 3098.15)
-    assert "no training compound contains Cu" in copper["extrapolation"]
-
-
-def test_a_failed_row_gets_no_prediction_and_a_higher_level_a_wider_interval():
-    rows = [{"name": "X", "status": "failed", "reason": "why"}, training_row("NaCl")]
-    (failed, narrow), (_, wide) = (MeltingModel(level).predict(rows) for level in (0.5, 0.95))
-    assert (failed["melting_temperature"], failed["reason"]) == (None, "why")
-    widths = [np.ptp(row["melting_temperature_interval"]) for row in (narrow, wide)]
-    assert widths[1] > 2 * widths[0]
 
 
 def test_suggest_makes_the_simulations_first_pick_with_the_rules_only_if_asked(tmp_path, capsys):

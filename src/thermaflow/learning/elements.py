@@ -49,6 +49,7 @@ def _traits(symbol: str) -> np.ndarray:
     element = Element(symbol)
     with warnings.catch_warnings(action="ignore"):
         melting, boiling, pauling = element.melting_point, element.boiling_point, element.X
+        mendeleev = element.mendeleev_no or 0
     melting = melting or 1000.0
     boiling = boiling or 2 * melting
     is_f_block = element.is_lanthanoid or element.is_actinoid
@@ -61,7 +62,7 @@ def _traits(symbol: str) -> np.ndarray:
             covalent_radii[element.Z],
             math.log(element.atomic_mass),
             3 if is_f_block else element.group,
-            element.mendeleev_no,
+            mendeleev,
             0 if is_f_block else max(0, 5 - abs(element.group - 7)),
         ],
         dtype=float,

@@ -9,7 +9,8 @@ from typing import Any
 from thermaflow.learning.base import checked_level
 from thermaflow.material import as_plain
 from thermaflow.physics.probe.response import LOOSE
-from thermaflow.properties.cautions import METAL, is_probably_metal
+from thermaflow.properties.cautions import METAL
+from thermaflow.properties.metals import is_probably_metal
 from thermaflow.settings import check_keys
 from thermaflow.studies.half_heusler import TABLE_SETTINGS
 from thermaflow.studies.half_heusler import predictor as half_heuslers
@@ -95,5 +96,5 @@ def _coherent_share(row: Row) -> float:
 def _shown(row: Row, value: float | None, doubt: str | None) -> Row:
     shown = {name: each for name, each in row.items() if not _HIDDEN.match(name)}
     if value is None and row["status"] == "ok":
-        shown.update(status="failed", reason=f"prediction: {doubt}")
+        shown.update(status="failed", reason=doubt)
     return shown | {"extrapolation": doubt, "trusted": value is not None and not doubt}
