@@ -19,6 +19,7 @@ from thermaflow.learning.pretrained import Pretrained, spread_terms, terms
 
 TUNING_ROWS, CLUSTERS = 1000, 60
 RIPPLES = np.arange(0.25, 6, 0.5)  # radians in a standard deviation
+TELLING = ["element_beyond_binary"]  # of the size of an error
 DISPUTED_NOISE = 6  # times the variance of another label
 MARGIN = 1.0  # standard deviations beyond the training range, at which a feature is clipped
 
@@ -143,8 +144,8 @@ def _calibrated(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A log-linear model of an error's size, and each error over its size as the others give it."""
     scaler = StandardScaler().fit(X[:, 1:])
-    # The prediction, the distance and the variety of elements matter. The rest are held back.
-    scale = scaler.scale_ * np.r_[0.2, 0.2, np.where(np.equal(names, "element_entropy"), 0.1, 1)]
+    # The prediction, the distance and the telling features matter. The rest are held back.
+    scale = scaler.scale_ * np.r_[0.2, 0.2, np.where(np.isin(names, TELLING), 0.05, 1)]
     Z, sizes = (X[:, 1:] - scaler.mean_) / scale, errors.clip(1e-6, np.quantile(errors, 0.95))
     model = GammaRegressor(alpha=5 * Z.shape[1] / len(Z) * Z.shape[1] / 50, max_iter=300)
     scores = np.empty(len(Z))

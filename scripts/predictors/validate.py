@@ -101,7 +101,7 @@ def main() -> None:
         print(f"18 to 22 atoms: a median of {seconds.median():.2f} s, at most {seconds.max():.2f}")
     if args.formulas:
         report("From the formula alone", searched)
-        report("The same, from their crystals", rows[rows.formula.isin(searched.formula)])
+        report("The same, from their crystals", rows.merge(searched[["formula", "label"]]))
     return None
 
 
