@@ -203,6 +203,20 @@ def test_a_failed_temperature_is_a_gap_with_its_reason(page, heated):
     assert "at 4000 K: not a stable" in ready(page, "Failures").locator("li").text_content()
 
 
+def test_an_alloy_has_every_figure_with_its_sizes_and_what_scatters_it(page, tmp_path):
+    settings = {"preset": "quick", "sampling": {"supercell": 32}, "temperatures": [300, 500]}
+    settings |= {"grain_sizes": [0.01, 0.1], "film_thicknesses": [0.01, 0.1]}
+    campaign = {"materials": ["fcc:Cu0.5Ni0.5"], "engine": "emt", "properties": "conductivity"}
+    tf.run(campaign | {"settings": {"conductivity": settings}}, tmp_path, workers=1)
+    page.goto(tf.write_report(tmp_path, tmp_path / "report.html").as_uri())
+    article = visit(ready(page), "Cu0.5Ni0.5")
+    pictures = article.locator("figure [role=img]").all()
+    assert len(pictures) == len(FIGURES) + 1
+    assert all(each.locator(".role-mark path").count() for each in pictures)
+    assert "All of its disorder" in article.text_content()
+    assert len(pd.read_csv(saved(page, "Conductivity by size at 300 K as CSV").path())) == 3 * 2 * 2
+
+
 def test_warnings_filter_the_overview(page):
     page.locator("[name=warnings]").select_option("metal")
     assert page.locator("#shown").text_content() == "1–50 of 54 that match, of 64"

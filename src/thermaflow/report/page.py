@@ -113,9 +113,9 @@ def _packed(materials: list[Any], dropped: int) -> str:
 
     def set_aside(array: np.ndarray) -> dict[str, Any]:
         if array.size < EXACT:
-            return {"shape": array.shape, "values": array.ravel().tolist()}
+            return {"$shape": array.shape, "values": array.ravel().tolist()}
         arrays.append(array.ravel())
-        return {"shape": array.shape}
+        return {"$shape": array.shape}
 
     text = zlib.compress(orjson.dumps(materials, default=set_aside))
     bits = np.concatenate(arrays, dtype=np.float32).view(np.int32)

@@ -64,9 +64,9 @@ def sizes_section(row: Row, place: int) -> Iterator[Block]:
         for kelvin, value in zip(row["temperatures"], values, strict=True)
         if value is not None
     ]
-    fields = ("shape", "size_um", "temperature_K", "kappa_W_mK")
+    fields = ("sample", "size_um", "temperature_K", "kappa_W_mK")
     columns = dict(zip(fields, map(list, zip(*lines, strict=True)), strict=True))
-    kelvin, shapes = row["temperatures"][place], list(dict.fromkeys(columns["shape"]))
+    kelvin, shapes = row["temperatures"][place], list(dict.fromkeys(columns["sample"]))
     is_single = len(shapes) == 1
     yield chart(
         "sizes",
@@ -81,7 +81,7 @@ def sizes_section(row: Row, place: int) -> Iterator[Block]:
             None if is_single else f"datum.temperature_K == {kelvin}",
             color=by_temperature()
             if is_single
-            else colored("shape", shapes) | {"legend": {"columns": 2}},
+            else colored("sample", shapes) | {"legend": {"columns": 2}},
         ),
         x=axis("size_um", "Size (µm)", log=True, nice=False, padding=12),
         y=axis("kappa_W_mK", "Lattice κ (W/(m K))", zero=True),

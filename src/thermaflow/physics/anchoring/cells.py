@@ -5,7 +5,6 @@ import zlib
 
 import numpy as np
 from ase import Atoms
-from ase.build import make_supercell
 from ase.geometry import minkowski_reduce
 
 from thermaflow.physics.geometry import find_bonds
@@ -40,6 +39,8 @@ def displaced_cell(crystal: Atoms, number: int, atoms: int = 12) -> Atoms:
 
     A small cell holds few wave vectors, so successive numbers take different shapes.
     """
+    from ase.build import make_supercell  # which loads much of SciPy
+
     rng = np.random.default_rng([number, zlib.crc32(crystal.numbers.astype("<i8").tobytes())])
     shapes = superlattices(crystal.cell.array, max(round(atoms / len(crystal)), 1))[:_SHAPES]
     cell = make_supercell(crystal, shapes[number % len(shapes)], wrap=False)

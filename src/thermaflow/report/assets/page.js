@@ -41,10 +41,10 @@ function saveCsv(name, headings, lines) {
 // Figures
 
 function records(table) {
-  const wholes = Object.entries(table).map(([name, c]) => [name, c.shape ? c : { shape: [c.length], values: c }]);
-  const length = Math.max(...wholes.map(([, c]) => c.shape.at(-1)));
-  const count = length * Math.max(...wholes.map(([, c]) => (c.shape.length > 1 ? c.shape[0] : 1)));
-  const at = ({ shape, values }, i) => values[shape[1] === 1 ? Math.floor(i / length) : i % values.length];
+  const wholes = Object.entries(table).map(([name, c]) => [name, c.$shape ? c : { $shape: [c.length], values: c }]);
+  const length = Math.max(...wholes.map(([, c]) => c.$shape.at(-1)));
+  const count = length * Math.max(...wholes.map(([, c]) => (c.$shape.length > 1 ? c.$shape[0] : 1)));
+  const at = ({ $shape, values }, i) => values[$shape[1] === 1 ? Math.floor(i / length) : i % values.length];
   return Array.from({ length: count }, (_, i) => Object.fromEntries(wholes.map(([name, c]) => [name, at(c, i)])));
 }
 
@@ -128,8 +128,8 @@ async function unpack(index) {
   let used = 0;
   const floats = new Float32Array(bits.buffer);
   const fill = (_, value) => {
-    if (!value?.shape || value.values) return value;
-    const part = floats.subarray(used, (used += value.shape.reduce((a, b) => a * b)));
+    if (!value?.$shape || value.values) return value;
+    const part = floats.subarray(used, (used += value.$shape.reduce((a, b) => a * b)));
     return { ...value, values: Array.from(part, (each) => +each.toPrecision(4)) };
   };
   return JSON.parse(await text.text(), fill)[index % data.packing.size];
