@@ -39,7 +39,7 @@ def overview(rows: Sequence[Row], predictions: Mapping[str, list[Prediction]]) -
         "engines": sorted({engine_sentence(row) for row in rows}),
         "rows": {field: [row.get(field) for row in rows] for field in _PLAIN}
         | {"warnings": list(map(_warnings, rows)), "gaps": list(map(gaps, rows))},
-        "columns": [*_labels(rows), *_computed(rows), *_predicted(rows, predictions)],
+        "columns": [*_labels(rows), *_computed(rows), *_amounts(rows), *_predicted(rows, predictions)],
         "problems": list(by_advice(failures).items()),
         "map": property_map(),
     }
@@ -81,6 +81,14 @@ def _computed(rows: Sequence[Row]) -> Iterator[Column]:
             column["ranges"] = [each and _short(each[1]) for each in ends]
             column["note"] = f"κ is the lattice part only. Beside it is the {names}."
         yield column | {"series": each.shape == "series"}
+
+
+def _amounts(rows: Sequence[Row]) -> Iterator[Column]:
+    """Of each element that shares sites, so that the map shows a series along its composition."""
+    amounts = [row.get("composition") or {} for row in rows]
+    for element in sorted({k for each in amounts for k, amount in each.items() if amount % 1}):
+        values = [each.get(element, 0) if each else None for each in amounts]
+        yield {"id": f"amount_{element}", "label": f"{element} in the formula", "values": values}
 
 
 def _predicted(

@@ -302,7 +302,7 @@ function buildOverview() {
   const telling = favourites.filter((each) => !each.id.startsWith("predicted_") && count(each) > Math.min(2, rows.name.length - 1));
   const up = telling.findLast((each) => each.series) ?? telling.at(-1) ?? measured[0];
   control("y").value = up?.id;
-  control("x").value = (telling.find((each) => each !== up && each.id === "debye_temperature") ?? telling.findLast((each) => each !== up) ?? up)?.id;
+  control("x").value = (measured.find((each) => each.id.startsWith("amount_") && each.values.filter(Boolean).length > rows.name.length / 2) ?? telling.find((each) => each !== up && each.id === "debye_temperature") ?? telling.findLast((each) => each !== up) ?? up)?.id;
   control("logy").checked = up?.id === "kappa";
   for (const column of listed) {
     const name = column.label ?? column.heading;
