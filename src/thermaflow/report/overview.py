@@ -39,7 +39,12 @@ def overview(rows: Sequence[Row], predictions: Mapping[str, list[Prediction]]) -
         "engines": sorted({engine_sentence(row) for row in rows}),
         "rows": {field: [row.get(field) for row in rows] for field in _PLAIN}
         | {"warnings": list(map(_warnings, rows)), "gaps": list(map(gaps, rows))},
-        "columns": [*_labels(rows), *_computed(rows), *_amounts(rows), *_predicted(rows, predictions)],
+        "columns": [
+            *_labels(rows),
+            *_computed(rows),
+            *_amounts(rows),
+            *_predicted(rows, predictions),
+        ],
         "problems": list(by_advice(failures).items()),
         "map": property_map(),
     }

@@ -33,8 +33,9 @@ LOOSEST_TOLERANCE = 0.05
 MESH_ERROR_TOLERANCE = 0.02
 # Extrapolation about doubles the sampling error.
 TIGHTER_FOR_EXTRAPOLATION = 0.6
-# An alloy's mesh error: these shares of its long waves, whose rates are extrapolated, and of κ.
-LONG_WAVE_DOUBT, ALLOY_DOUBT = 0.5, 0.03
+# Where an alloy's long waves are integrated, this share of the points does, and this many times
+# the tolerance, which is still well under their error.
+ALLOY_DENSITY, ALLOY_LOOSENING = 0.55, 2.0
 GIGABYTE = 1e9
 MOST_KEPT_BYTES = 4 * GIGABYTE
 
@@ -147,9 +148,12 @@ def solve_conductivity(
         if is_alloy and (extrapolate or estimate_mesh_error):
             trial = replace(settings, tolerance=LOOSEST_TOLERANCE, solver="rta", smearing=None)
             with suppress(UnconvergedError):
-                reliance = alloy_waves.reliance(solve(np.maximum(divisions // 2 | 1, 3), trial))
-        # An alloy's long waves leave more doubt than a sample of twice the tolerance.
-        factor = np.interp(reliance, (0, 1), (TIGHTER_FOR_EXTRAPOLATION, 2)) if extrapolate else 1
+                reliance = alloy_waves.reliance(solve(np.maximum(divisions // 3 | 1, 5), trial))
+        factor = 1.0
+        if extrapolate:
+            factor = np.interp(reliance, (0, 1), (TIGHTER_FOR_EXTRAPOLATION, ALLOY_LOOSENING))
+            if reliance == 1:
+                divisions = np.array(default_mesh(meshed, density * ALLOY_DENSITY))
         settings = replace(settings, tolerance=min(settings.tolerance * factor, LOOSEST_TOLERANCE))
         rough = replace(settings, tolerance=max(settings.tolerance, MESH_ERROR_TOLERANCE))
         fine = solve(divisions, settings, like and like.solution)
@@ -159,12 +163,7 @@ def solve_conductivity(
             if estimate_mesh_error:
                 error = step_error(fine, step, step_from(fine, divisions, 3, rough, solve))
         if share := reliance or long_waves:
-            missing = alloy_waves.missing_waves(matrix, fine, settings, constants.disorder)
-            size = np.abs(missing.trace(0, 1, 2)) / 3
-            doubt = (
-                LONG_WAVE_DOUBT * size
-                + ALLOY_DOUBT * (fine.tensor + fine.coherent).trace(0, 1, 2) / 3
-            )
+            missing, doubt = alloy_waves.missing_waves(matrix, fine, settings, constants.disorder)
             step, error = step.towards(missing, fine, share), error + reliance * (doubt - error)
     tensor, single_mode, sampling_error = fine.tensor, fine.single_mode, fine.sampling_error
     if extrapolate or long_waves:

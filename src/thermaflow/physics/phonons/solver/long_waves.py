@@ -29,7 +29,10 @@ ALLOY = ("mass_disorder", "bond_disorder", "akhiezer")
 # From the first share of the resistance to the second, this method takes over from extrapolation.
 DISORDER_SHARES = (0.05, 0.2)
 WINDOW, WINDOW_REACH = 2.0, 1.8  # in steps of the mesh; it falls as exp(−x⁴)
-DIRECTIONS, RADII = 150, 60
+DIRECTIONS, RADII = 150, 40
+# The error is what they would gain with this share of their anharmonic rates, which are
+# extrapolated, and that share of κ for the sample behind the disorder's rates.
+WEAKEST, DOUBT = 0.6, 0.04
 
 
 def reliance(solution: Solution) -> float:
@@ -44,8 +47,8 @@ def missing_waves(
     solution: Solution,
     settings: SolverSettings,
     disorder: DisorderRates | None,
-) -> np.ndarray:
-    """What they add to the tensor, (temperatures, 3, 3) in W/(m K)."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """What they add to the tensor, (temperatures, 3, 3) in W/(m K), and κ's error with them."""
     mesh, temperatures = solution.modes.mesh, np.array(settings.temperatures)
     width = WINDOW * np.linalg.norm(reduced_basis(mesh.steps), axis=1).max()
     linear, quadratic, quartic = _coefficients(solution, width)
@@ -54,7 +57,8 @@ def missing_waves(
         """`radii` and their `volumes` of reciprocal space are (directions, any number)."""
         slopes, velocities = _sound(matrix, directions, 1e-2 * width)
         frequencies = (radii[..., None] * slopes[:, None])[..., None]
-        rates = linear * frequencies + quadratic * frequencies**2 + quartic * frequencies**4
+        anharmonic = linear * frequencies + quadratic * frequencies**2
+        rates = np.array([anharmonic, WEAKEST * anharmonic]) + quartic * frequencies**4
         if disorder is not None:
             rates += disorder.damping(frequencies[..., 0], temperatures)
         if settings.boundary_length:
@@ -62,17 +66,22 @@ def missing_waves(
             rates += speeds / (MICROMETRE * settings.boundary_length)
         half = np.minimum(PLANCK * 1e12 / BOLTZMANN * frequencies / temperatures / 2, 300)
         weights = (volumes * np.exp(-((radii / width) ** 4)))[..., None, None]
-        sums = np.sum(weights * ratio((half / np.sinh(half)) ** 2, rates), axis=1)
-        return np.einsum("dst,dsa,dsb->tab", sums, velocities, velocities)
+        sums = np.sum(weights * ratio((half / np.sinh(half)) ** 2, rates), axis=2)
+        return np.einsum("kdst,dsa,dsb->ktab", sums, velocities, velocities)
 
-    radii = WINDOW_REACH * width * (np.arange(RADII)[None] + 0.5) / RADII
-    shells = 4 * np.pi * radii**2 * WINDOW_REACH * width / RADII / DIRECTIONS
+    roots = (np.arange(RADII)[None] + 0.5) / RADII  # closer near Γ, where a cold alloy's heat is
+    radii = WINDOW_REACH * width * roots**2
+    shells = 8 * np.pi * radii**3 / roots / RADII / DIRECTIONS
     points = vectors_within(mesh.steps, WINDOW_REACH * width)
     points = points[points @ [1, np.e, np.pi] > 1e-9]  # one of each ± pair
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     summed = carried(points / lengths, lengths, np.array(2 * abs(np.linalg.det(mesh.steps))))
     missing = carried(hemisphere(DIRECTIONS), radii, shells) - summed
-    return mesh.operations.average(missing) * BOLTZMANN * 1e12 / ANGSTROM / (2 * np.pi) ** 3
+    missing = mesh.operations.average(missing) * BOLTZMANN * 1e12 / ANGSTROM / (2 * np.pi) ** 3
+    doubt = np.abs(missing[1] - missing[0]) + DOUBT * (
+        missing[0] + solution.tensor + solution.coherent
+    )
+    return missing[0], doubt.trace(0, 1, 2) / 3
 
 
 def _coefficients(solution: Solution, width: float) -> tuple[np.ndarray, ...]:
