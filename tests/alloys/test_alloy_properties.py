@@ -169,6 +169,13 @@ def test_an_unstable_parent_is_left_out_if_minor_and_named_if_not(tmp_path):
     assert len(tf.results(tmp_path)) == 2  # the parents have no rows
 
 
+def test_a_model_of_ordered_crystals_does_not_guess_an_alloys_conductivity(tmp_path):
+    found = rows(tmp_path, {"structure": "diamond:(Si,Ge)", "step": 0.5}, properties=["estimates"])
+    first, middle, last = (each["estimated_melting_temperature"] for each in found.values())
+    assert middle == pytest.approx((first + last) / 2)
+    assert found["Si0.5Ge0.5"]["estimated_kappa"] is None
+
+
 def test_a_parent_that_leaves_the_structure_is_named(tmp_path):
     [row] = rows(tmp_path, "wurtzite:Al0.7Sc0.3N", properties=["relaxation"]).values()
     assert row["status"] == "unstable" and "parent ScN: it relaxes away" in row["reason"]

@@ -46,7 +46,7 @@ def mean_geometry(
     volume = np.dot(shares, [each.volume for each in aligned])
     stretch *= np.cbrt(volume / frame.volume / np.linalg.det(stretch))
     # A supercell's mean cell has its parents' positions.
-    own = {name: cells.alloy.parents[parent] for name, parent in cells.parents.items()}
+    own = cells.parent_weights
     positions = sum(
         own.get(k, 0) * each.positions for k, each in zip(weights, aligned, strict=True)
     )

@@ -21,6 +21,7 @@ class Cells:
     def __init__(self, material: Material, tolerance: float) -> None:
         self.alloy = alloy = Alloy(material.found, tolerance)
         self.parents = {self.name(parent): parent for parent in alloy.parents}
+        self.parent_weights = {self.name(parent): each for parent, each in alloy.parents.items()}
         self.mixtures = {self._mixture_name(each): each for each in alloy.mixtures()}
         self._materials: dict[Parent, Material] = {}
 
@@ -51,7 +52,7 @@ class Cells:
     @cached_property
     def weights(self) -> dict[str, float]:
         """Of values that are for one cell of the frame."""
-        weights = {name: self.alloy.parents[parent] for name, parent in self.parents.items()}
+        weights = dict(self.parent_weights)
         for name, (swap, fraction, weight) in self.mixtures.items():
             weights[name] = weight
             for parent in (swap.host, swap.end if fraction == 0.5 else swap.host):
@@ -69,7 +70,7 @@ class Cells:
 
     def stable_parents(self, inputs: Mapping[str, Document]) -> tuple[dict[str, float], list[str]]:
         """The weights of those that have values, and a warning for each minor one that has none."""
-        weights = {name: self.alloy.parents[parent] for name, parent in self.parents.items()}
+        weights = self.parent_weights
         lost = sorted((k for k in weights if inputs[k].status != "ok"), key=weights.__getitem__)
         if (missing := sum(weights[name] for name in lost)) > MOST_DEFECTS + 1e-9:
             raise UnstableError(

@@ -16,14 +16,23 @@ from thermaflow.errors import InputError
 from thermaflow.helptext import with_fields
 from thermaflow.learning.predictors import LEARNED, VIBRATIONS
 from thermaflow.learning.pretrained import Pretrained
+from thermaflow.material import Material
+from thermaflow.properties.alloys import Cells, blend
 from thermaflow.properties.base import Context, Result
 from thermaflow.properties.features import ENGINE, features_of
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
+from thermaflow.properties.steps import Step
 
 SHIPPED = Path(__file__).parents[1] / "data" / "predictors"
 PROJECTION = SHIPPED / "learned.npy"
 MODELS = {"estimated_kappa": "conductivity.npz", "estimated_melting_temperature": "melting.npz"}
 UNSTABLE_SHARE = 0.05  # of the modes; fewer imaginary ones are within the springs' error
+OF_AN_ALLOY = {
+    "estimated_kappa": None,
+    "estimated_kappa_interval": None,
+    "estimated_kappa_doubt": "it is an alloy, which the model does not know; compute its κ",
+    "estimated_melting_temperature_doubt": "it is an alloy, and this is its parents' mean",
+}
 
 
 class Predictions(Values):
@@ -88,6 +97,15 @@ class EstimatesMaker(RelaxedPropertyMaker):
 
     def compute(self, context: Context) -> Result:
         return Result(estimates_of(relaxed_atoms(context), self.level, self.models))
+
+    def alloy_upstream(self, material: Material) -> dict[str, Step]:
+        return self.alloy_lattice(material) | Cells.of(material, self).parent_steps(self)
+
+    def compute_alloy(self, context: Context) -> Result:
+        """The models know only ordered crystals, whose mean says nothing of an alloy's κ."""
+        weights = context.cells.parent_weights
+        mean = blend(weights, {name: dict(context.inputs[name].values) for name in weights})
+        return Result(mean | OF_AN_ALLOY)
 
 
 def estimates_of(crystal: Atoms, level: float = 0.9, models: str | None = None) -> dict[str, Any]:

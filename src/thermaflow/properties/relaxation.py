@@ -117,8 +117,7 @@ class RelaxationMaker(PropertyMaker):
         return self._result(context, tidy, found)
 
     def _supercell(self, context: Context) -> Result:
-        cells = context.cells
-        weights = {name: cells.alloy.parents[parent] for name, parent in cells.parents.items()}
+        cells, weights = context.cells, context.cells.parent_weights
         structures = {name: plain_of(context.inputs[name].structure) for name in weights}
         start = quasirandom(cells.alloy, mean_geometry(cells, weights, structures))
         [found] = context.calculations.relax([start.atoms], "cell", self.convergence)

@@ -17,7 +17,6 @@ from thermaflow.learning.stepwise import StepwiseLeastSquares
 from thermaflow.learning.validation import grouped_splits, random_splits, validate
 from thermaflow.studies.melting.predictor import (
     BEST_PREDICTORS,
-    TARGET,
     melting_dataset,
 )
 from thermaflow.tasks import run_tasks
