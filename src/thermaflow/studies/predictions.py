@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from thermaflow.learning.base import checked_level
-from thermaflow.material import as_plain
+from thermaflow.material import as_plain, host_atoms
 from thermaflow.physics.probe.response import LOOSE
 from thermaflow.properties.cautions import METAL
 from thermaflow.properties.metals import is_probably_metal
@@ -81,7 +81,9 @@ def _conductivity(row: Row, level: float, tdep: bool) -> Row:
         fields["kappa"] = [scale * value for scale in scales]
         fields["kappa_interval"] = [[scale * each for each in interval] for scale in scales]
         fields["kappa_model"] = "half-Heusler" if special else "general"
-    is_metal = row.get("structure") and is_probably_metal(as_plain(row["structure"])["species"])
+    is_metal = row.get("structure") and is_probably_metal(
+        host_atoms(as_plain(row["structure"])).symbols
+    )
     return (_shown(row, value, doubt) | fields) | {
         "temperatures": list(TEMPERATURES),
         "kappa_source": "predicted",
