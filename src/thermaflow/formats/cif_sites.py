@@ -110,7 +110,8 @@ def fill_cell(sites: list[Site], setting: Setting, lattice: np.ndarray) -> Atoms
         masses=np.array(masses)[orbits[order]],
         magmoms=moments[order] if moments.any() else None,
     )
-    species = checked_sites(shares)
+    labels = [", ".join(f"{s.label} {s.occupancy:g}" for s in each[:6]) for each in sharers]
+    species = checked_sites(shares, labels=labels)
     set_occupants(atoms, [occupants(species[orbit]) for orbit in orbits[order]])
     return atoms
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,13 @@ def sums_to_one(shares: Sequence[float]) -> bool:
     return abs(sum(shares) - 1) <= OCCUPANCY_ROUNDING * (len(shares) if equal else 1) + 1e-12
 
 
-def checked_sites(sites: Sequence[Occupants], rounded: bool = True) -> list[Any]:
+def checked_sites(
+    sites: Sequence[Occupants], rounded: bool = True, labels: Sequence[str] = ()
+) -> list[Any]:
     """The stored species. A file's `rounded` occupancies fill a site if they nearly do."""
     species = []
-    for shares in sites:
-        listed = ", ".join(f"{symbol} {share:g}" for symbol, share in shares.items())
+    for shares, label in zip_longest(sites, labels):
+        listed = label or ", ".join(f"{symbol} {share:g}" for symbol, share in shares.items())
         total, is_full = sum(shares.values()), sums_to_one(list(shares.values()))
         if not all(atomic_numbers.get(k) and 0 <= share < np.inf for k, share in shares.items()):
             raise InputError(f"a site holds {listed}, which are not elements with fractions")
