@@ -21,7 +21,7 @@ from sources import ROOT, conductivities, crystals, melting_points
 from thermaflow.errors import CalculationError
 from thermaflow.properties.estimates import PROJECTION
 from thermaflow.properties.features import ENGINE, Features, features_of
-from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
+from thermaflow.structures.credibility import excess_over_known_phases, is_credible
 from thermaflow.structures.library import SYMMETRY_TOLERANCE, decorated, reduced_counts
 from thermaflow.structures.screening import screen
 
@@ -38,7 +38,7 @@ def searched(formula: str) -> Atoms:
     if not finalists:
         raise CalculationError("no candidate")
     excess = excess_over_known_phases(counts, finalists[0].energy, evaluate)
-    if excess > CREDIBLE_EXCESS:
+    if not is_credible(counts, excess):
         raise CalculationError(f"{excess:.2f} eV per atom above other phases")
     return finalists[0].atoms
 

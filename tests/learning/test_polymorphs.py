@@ -230,7 +230,7 @@ def test_a_known_crystal_may_be_far_denser_than_its_rivals():
     assert screen(candidates, as_engine("emt").evaluate, 0.01)[1]["fcc"] is None
 
 
-@pytest.mark.parametrize("formula", ["NaCl2", "MgCl"])
+@pytest.mark.parametrize("formula", ["NaCl3", "MgCl"])
 def test_compounds_that_do_not_exist_are_not_guessed(compute, formula):
     """One of MgCl's prototypes collapses into a false minimum, 12 eV per atom deep."""
     [row] = compute([formula], engine="sevennet")

@@ -59,7 +59,8 @@ class Predictions(Values):
 
 _LEARNED = dict.fromkeys(LEARNED, "A principal component of the potential's own features")
 _FEATURES: dict[str, Any] = {
-    name: (float, quantity("1", text)) for name, text in (VIBRATIONS | _LEARNED).items()
+    name: (float, quantity("1", f"{text} (its logarithm)" if "_log_" in name else text))
+    for name, text in (VIBRATIONS | _LEARNED).items()
 }
 Estimates = create_model("Estimates", __base__=Predictions, __module__=__name__, **_FEATURES)
 

@@ -16,7 +16,7 @@ from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.steps import Step
 from thermaflow.records import Evaluation
 from thermaflow.structures import library, servers
-from thermaflow.structures.credibility import CREDIBLE_EXCESS, excess_over_known_phases
+from thermaflow.structures.credibility import excess_over_known_phases, is_credible
 from thermaflow.structures.screening import Screened, screen
 
 MAX_CANDIDATE_ATOMS = 500
@@ -66,10 +66,10 @@ class ScreeningMaker(PropertyMaker):
             excess = excess_over_known_phases(
                 self.counts, finalists[0].energy, self.engine.evaluate
             )
-            if excess > CREDIBLE_EXCESS:
+            if not is_credible(self.counts, excess):
                 raise CalculationError(
                     f"no credible structure: the best of {len(energies)} prototypes lies "
-                    f"{excess:.2f} eV per atom above the phases it would decompose to. "
+                    f"{excess:.2g} eV per atom above the phases it would decompose to. "
                     "Give a structure file",
                     details,
                 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pymatgen.core import Composition
 from scipy.optimize import linprog
 
 from thermaflow.material import to_atoms
@@ -10,6 +11,15 @@ from thermaflow.structures.library import elemental_crystals, ground_states
 
 # eV per atom. Of the 222 shipped compounds, 219 lie within 0.021; the search may miss by 0.03 more.
 CREDIBLE_EXCESS = 0.05
+_SALT_FORMERS = {"O", "F", "Cl", "Br", "I"}
+
+
+def is_credible(counts: Mapping[str, int], excess: float) -> bool:
+    """A salt whose charges cannot balance gets no allowance. It may be mere layers of the phases
+    that it would decompose to, which cost little: NaCl3 as NaCl and chlorine."""
+    if not 0 < excess <= CREDIBLE_EXCESS:
+        return excess <= 0
+    return _SALT_FORMERS.isdisjoint(counts) or bool(Composition(counts).oxi_state_guesses())
 
 
 def excess_over_known_phases(counts: Mapping[str, int], energy: float, evaluate: Evaluate) -> float:

@@ -10,6 +10,7 @@ from ase import Atoms
 from thermaflow.errors import CalculationError, UnconvergedError
 from thermaflow.physics.relaxation import Convergence, relax_together
 from thermaflow.physics.symmetry import standard_primitive
+from thermaflow.physics.vacuum import require_bulk
 from thermaflow.records import Evaluate, Evaluation
 
 
@@ -60,6 +61,8 @@ def screen(
             try:
                 start = standard_primitive(atoms, symmetry_tolerance)
                 found = _lowest_within(steps, start, evaluate)
+                if name not in known:  # layers that hardly bind can drift apart
+                    require_bulk(found.atoms)
             except CalculationError:
                 energies[name] = None
                 continue

@@ -88,6 +88,7 @@ class Costs:
             "cohesive_energy": (0, 1),
             "bulk_modulus": (2 * steps - 6, size.atoms),
             "elasticity": (8 * steps - 30, size.atoms),
+            "estimates": (2, 250 + 8 * size.atoms),
             "screening": (500, 12),
         }.get(kind, (steps, size.atoms))
         return JOB_SECONDS + calls * self._call(atoms)
