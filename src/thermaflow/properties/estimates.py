@@ -51,7 +51,7 @@ class Predictions(Values):
     estimated_melting_temperature_doubt: str | None
 
     @classmethod
-    def quantities(cls) -> dict[str, Quantity]:
+    def quantities(cls) -> dict[str, Quantity]:  # type: ignore[override]
         """A prediction can be learned from, although it may be null."""
         described = super().quantities()
         return described | {name: described[name]._replace(shape="number") for name in MODELS}

@@ -94,7 +94,7 @@ def estimate(row: Row, level: float, with_tdep: bool) -> Estimate | None:
     with threadpool_limits(1):
         model, training = _fitted(with_tdep)
         X = np.array([list(features.values())])
-        [found] = predict_rows(model, training, X, list(features), level)
+        [found] = predict_rows(model, training, X, tuple(features), level)
     reasons = [row.get("estimated_kappa_doubt"), found["extrapolation"]]
     if (count := sum(map(valence_electrons, sites))) not in CLOSED_SHELLS:
         reasons.insert(0, f"it has {count} valence electrons, and the training compounds 8 or 18")
