@@ -237,7 +237,7 @@ class Scorer:
         names = ["at rest", "unexpanded", "a", "three phonons", "four"]
         names += ["measured a", "on that", "measured"]
         steps = pd.DataFrame(table_of, index=names).T
-        print(steps.round(3))
+        print(steps.round(3).to_string())
         against = "measured, 300 K, on the measured lattice"
         return {"kappa_measured_lattice": score(steps["on that"], steps["measured"], against)}
 
