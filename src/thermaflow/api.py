@@ -69,7 +69,8 @@ def run(
     # A new store is made only once the input has proved good.
     reader = _reader(_existing_store(folder, store), core_count(workers), on_reading)
     campaign = _as_campaign(campaign, reader)
-    campaign.engine.check_installed()
+    for needed in (campaign.engine, *campaign.learning):
+        needed.check_installed()
     results = as_store(folder if store is None else store)
     remember_store(folder, results, store)
 
@@ -87,6 +88,22 @@ def run(
         graph.declare(results)
         lost = run_flow(graph.jobs, results.job_store, workers, folder, progress, on_running)
         return Run(graph.campaign, results, *graph.results(results), ended, lost)
+
+
+def predict(
+    model: str, inputs: Any, level: float = 0.9, tdep: bool = False, **kwargs: Any
+) -> list[dict[str, Any]]:
+    """Predict with a shipped model. It gives a row for each material, and takes `run`'s options.
+
+    model: "melting" or "conductivity".
+    inputs: one of a campaign's `materials`, or a list of them.
+    level: the probability of the intervals, as a fraction.
+    tdep: also compute the conductivity, which the half-Heuslers' model then takes as a feature.
+    """
+    from thermaflow.studies import predictions
+
+    inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return predictions.predict(model, inputs, level, tdep, lambda each: run(each, **kwargs).rows)
 
 
 @path_errors()

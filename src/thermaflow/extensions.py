@@ -15,7 +15,8 @@ CAMPAIGN_KEYS: dict[str, str] = {}
 CANDIDATE_FAMILIES: dict[str, str] = {}
 # Functions from a result row to its crystal's name within a family, or None outside that.
 CRYSTAL_NAMES: list[str] = []
-# Functions from a crystal's state at each temperature to sentences that warn of its results.
+# Functions from a crystal's state at each temperature, and from the crystal (None for an alloy or
+# under pressure), to sentences that warn of its results.
 CAUTIONS: list[str] = []
 CAUTION_TOPICS: dict[str, str] = {}  # a pattern in such a sentence, and its short name
 # Instances of `learning.predictors.Predictors`.
@@ -23,6 +24,8 @@ PREDICTORS: list[str] = []
 # A predictor set that every model but `best` takes from formulas by default, and the most
 # elements that a formula may have for it.
 DEFAULT_FORMULA_SETS: dict[str, int] = {}
+# Predictor sets, of which a discovery takes by default the first that its campaign can give.
+DISCOVERY_SETS: list[str] = []
 # Published values, under the names that a learning step's `labels` accepts.
 LABEL_TABLES: dict[str, Path] = {}
 LABEL_TITLES: dict[str, str] = {}  # what each of those holds, with its unit

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ MOMENT_NOISE = 0.05  # μB; computed moments that differ by less are equal
 
 def checked(atoms: Atoms) -> PlainStructure:
     """The stored form of a crystal, or an InputError that says why it is not one."""
-    shared = atoms.info.get("occupancy") and checked_sites(_occupants(atoms))
+    shared = has_occupancies(atoms) and checked_sites(_occupants(atoms))
     check_geometry(atoms)
     crystal = moved(atoms, atoms.cell.array, atoms.positions)
     crystal.set_masses(unless_natural(atoms.numbers, own_masses(atoms)))
@@ -48,11 +49,15 @@ def set_occupants(atoms: Atoms, shares: Sequence[Occupants]) -> None:
     atoms.set_array("spacegroup_kinds", np.arange(len(atoms)))
 
 
+def has_occupancies(atoms: Atoms) -> bool:
+    """Whether a site is shared or partly vacant."""
+    table = atoms.info.get("occupancy", {}).values()
+    return any(len(each) > 1 or abs(sum(each.values()) - 1) > OCCUPANCY_ROUNDING for each in table)
+
+
 def _occupants(atoms: Atoms) -> list[Occupants]:
-    table, kinds = atoms.info["occupancy"], atoms.arrays.get("spacegroup_kinds", atoms.get_tags())
-    listed = [table.get(str(kind), table.get(kind)) for kind in kinds]
-    if all(len(each) == 1 and sums_to_one(list(each.values())) for each in table.values()):
-        return [{symbol: 1} for symbol in atoms.symbols]  # which may have been edited since
+    table = atoms.info["occupancy"]
+    listed = [table.get(str(k)) for k in atoms.arrays.get("spacegroup_kinds", range(len(atoms)))]
     if not all(each and k in each for k, each in zip(atoms.symbols, listed, strict=True)):
         raise InputError("its table of occupancies does not fit its atoms")
     return listed
@@ -64,11 +69,13 @@ def sums_to_one(shares: Sequence[float]) -> bool:
     return abs(sum(shares) - 1) <= OCCUPANCY_ROUNDING * (len(shares) if equal else 1) + 1e-12
 
 
-def checked_sites(sites: Sequence[Occupants], rounded: bool = True) -> list[Any]:
+def checked_sites(
+    sites: Sequence[Occupants], rounded: bool = True, labels: Sequence[str] = ()
+) -> list[Any]:
     """The stored species. A file's `rounded` occupancies fill a site if they nearly do."""
     species = []
-    for shares in sites:
-        listed = ", ".join(f"{symbol} {share:g}" for symbol, share in shares.items())
+    for shares, label in zip_longest(sites, labels):
+        listed = label or ", ".join(f"{symbol} {share:g}" for symbol, share in shares.items())
         total, is_full = sum(shares.values()), sums_to_one(list(shares.values()))
         if not all(atomic_numbers.get(k) and 0 <= share < np.inf for k, share in shares.items()):
             raise InputError(f"a site holds {listed}, which are not elements with fractions")
