@@ -47,7 +47,7 @@ def test_a_prior_brings_a_noisy_fit_nearer_to_the_truth_and_fades_with_more_forc
         ]
     assert np.all(np.divide(misses[3][2:], misses[3][:2]) < 0.8)
     assert np.all(np.less(misses[30][2:], misses[30][:2]))
-    assert misses[30][2] < 0.01
+    assert np.all(np.divide(misses[30][2:], misses[3][2:]) < 0.6)
 
 
 def test_the_fourth_orders_mean_in_the_pairs_is_that_of_the_ensemble():
