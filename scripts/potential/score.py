@@ -8,6 +8,7 @@ that may inform a choice, and with `heating` it calibrates `kappa_interval`.
 
 import argparse
 import json
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,7 +48,7 @@ from thermaflow.units import EV_TO_J_PER_MOL
 ERRORS = WEIGHTS.parent / "typical_errors.json"
 THREE_PHONON = {"preset": "three_phonon", "temperatures": [300]}
 COVERAGE = 0.9
-RANKED = 50
+RANKED, SOFT = 50, 16
 MINERALS = {"Al2O3": "mp-1143", "TiO2": "mp-2657", "Mg2SiO4": "mp-2895"}
 ALKALI_METALS = ("Li", "Na", "K", "Rb", "Cs")
 
@@ -254,6 +255,21 @@ class Scorer:
         errors = np.hypot(rows["kappa_error"].str[0].astype(float), default_errors[kappa.index])
         covered = {"within_errors": int(((rows["kappa"].str[0] - kappa).abs() < errors).sum())}
         return {"kappa_quick": score(rows["kappa"].str[0], kappa, "the default, 300 K") | covered}
+
+    def soft(self) -> dict[str, Any]:
+        """`quick` on poor conductors of low symmetry, drawn by a hash of their ids."""
+        listed = [
+            row
+            for row in phonix("other")
+            if float(row["kappa_300K"]) < 1.2
+            and float(row["spacegroup"]) < 75
+            and 5 <= len(crystals().get(row["mp_id"], ())) <= 30
+        ]
+        listed = sorted(listed, key=lambda row: zlib.crc32(row["mp_id"].encode()))[:SOFT]
+        rows = self._warm({row["mp_id"]: crystals()[row["mp_id"]] for row in listed}, "quick")
+        print(rows[["formula", "status", "primitive_atoms", "configurations", "kappa"]])
+        against = "Phonix, three phonons at rest"
+        return {"kappa_soft": score(rows["kappa"].str[0], column(listed, "kappa_300K"), against)}
 
     def heating(self) -> dict[str, Any]:
         """How far the two potentials disagree on what the physics at temperature does to κ."""

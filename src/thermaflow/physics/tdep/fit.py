@@ -192,7 +192,7 @@ class ForceModel:
         Given the `covariances` of those ensembles, ½X⟨uu⟩ is added to the pairs that were fitted
         beside X. That has the same mean as leaving X out, but X's forces are then no noise.
         """
-        noise = prior and Noise.of(self, prior.pairs, displacements, forces)
+        noise = Noise.of(self, prior.pairs, displacements, forces) if prior else None
         scale = np.mean(forces**2) * forces[0].size
         if self.dipoles is not None:
             flat = displacements.reshape(len(forces), -1)
@@ -238,7 +238,7 @@ class ForceModel:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Its parameters without and with the fourth order, each group's pull on them, and each
         configuration's squared misfit."""
-        bases, rules = ([each[i] for i in part.bases] for each in (self._bases, self._rules))
+        bases, rules = [self._bases[i] for i in part.bases], [self._rules[i] for i in part.bases]
         edges, homes = np.cumsum([0, *(basis.size for basis in bases)]), self._homes(part.bases)
         weights = np.ones(len(self.supercell.unit.numbers))
         if noise is not None:
