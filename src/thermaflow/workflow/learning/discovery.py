@@ -39,9 +39,8 @@ class DiscoveryStep(KrigingStep):
             "quick": getattr(maker, "preset", None) == "default",
         }
         if "predictors" not in given:
-            suited = (
-                each for each in DISCOVERY_SETS if _suits(each, campaign, columns, maker.kind)
-            )
+            sets = ("vibrations", *DISCOVERY_SETS)
+            suited = (each for each in sets if _suits(each, campaign, columns, maker.kind))
             defaults["predictors"] = [next(suited, "composition")]
         own = {name: value for name, value in defaults.items() if name not in given}
         return super().defaults(given, campaign, columns) | own
