@@ -1,6 +1,6 @@
 """Screen 2,000 of Phonix's crystals for a low conductivity, with a model that has seen none.
 
-python scripts/benchmarks/screen.py [--budget 40] [--confirm 3] [--workers 2]
+python scripts/benchmarks/screen.py [--budget 30] [--confirm 2] [--workers 2]
 
 It resumes, and a larger budget carries on.
 """
@@ -89,7 +89,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=REFERENCE_DATA)
     parser.add_argument("--out", type=Path, default=Path("screen.thermaflow"))
-    parser.add_argument("--budget", type=int, default=40)
-    parser.add_argument("--confirm", type=int, default=3)
+    parser.add_argument("--budget", type=int, default=30)
+    parser.add_argument("--confirm", type=int, default=2)
     parser.add_argument("--workers", type=int, default=2)
     screen(**vars(parser.parse_args()))

@@ -122,7 +122,7 @@ def test_the_gaussian_process_matches_scikit_learn(shape, monkeypatch):
     mean, covariance = peer.fit(u, target).predict(new / found.lengths, return_cov=True)
     assert ours.predict(new) == pytest.approx(mean, abs=1e-6)
     assert ours.predict_std(new) == pytest.approx(np.sqrt(covariance.diagonal()), abs=1e-6)
-    assert ours.predict_covariance(new, 3) == pytest.approx(covariance[3], abs=1e-6)
+    assert ours._covariance(ours._standardised(new), 3) == pytest.approx(covariance[3], abs=1e-6)
     held_out = cross_val_predict(peer, u, target, cv=our_folds(60))
     assert ours.cv_residuals_ == pytest.approx(target - held_out, abs=1e-6)
 

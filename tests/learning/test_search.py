@@ -141,6 +141,24 @@ def test_a_series_of_alloys_is_searched_by_its_fractions():
     assert run(step | {"materials": ended.campaign.materials}, ended.store).jobs_run == 0
 
 
+@pytest.mark.parametrize(
+    ("properties", "materials", "expected"),
+    [
+        (["estimates"], ["rocksalt:NaCl"], (["vibrations"], "estimated_kappa", "kriging")),
+        (["elasticity"], ["half-heusler:ZrNiSn"], (["tier1"], None, "both")),
+        (["elasticity"], ["rocksalt:NaCl"], (["composition"], None, "both")),
+    ],
+)
+def test_a_discovery_takes_its_defaults_from_the_campaign(properties, materials, expected):
+    content = {"materials": materials, "properties": [*properties, "conductivity"]}
+    read = Campaign.from_dict(content | {"learning": [{"method": "discovery", "budget": 20}]})
+    [step] = read.learning
+    assert (step.predictors, step.estimate, step.sampling) == expected
+    presets = [makers[-1].preset for makers in step.stages(read.makers).values()]
+    assert presets == ["quick", "default"]
+    assert "conductivity" not in [maker.kind for maker in read.upfront_makers()]
+
+
 def test_a_condition_that_nothing_meets_fails_with_the_reasons():
     step = campaign(where="density > 100", predictors="density")
     [found] = run(step).learning
