@@ -1,6 +1,6 @@
 """Screen 2,000 of Phonix's crystals for a low conductivity, with a model that has seen none.
 
-python scripts/benchmarks/screen.py [--budget 30] [--confirm 2] [--workers 2]
+python scripts/benchmarks/screen.py [--budget 30] [--confirm 2] [--workers 1]
 
 It resumes, and a larger budget carries on.
 """
@@ -91,5 +91,5 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("screen.thermaflow"))
     parser.add_argument("--budget", type=int, default=30)
     parser.add_argument("--confirm", type=int, default=2)
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=1)
     screen(**vars(parser.parse_args()))
