@@ -65,7 +65,7 @@ def test_a_trace_of_another_element_changes_nothing(series):
 
 
 def test_silicon_germanium_is_as_measured(series):
-    """Dismukes, Ekstrom and Paff find the lattice 0.007 Å under Vegard's, and κ is near 7.5."""
+    """Its lattice lies a little under Vegard's law, and its κ is a twentieth of silicon's."""
     first, middle, last = (series[name] for name in ("Si", "Si0.5Ge0.5", "Ge"))
     edges = [np.cbrt(8 * row["volume_per_atom"]) for row in (first, middle, last)]
     assert -0.02 < edges[1] - (edges[0] + edges[2]) / 2 < 0.003
@@ -167,6 +167,13 @@ def test_an_unstable_parent_is_left_out_if_minor_and_named_if_not(tmp_path):
     assert major["status"] == "unstable" and "parent Re has no phonons" in major["reason"]
     assert major["shear_modulus"] < minor["shear_modulus"]
     assert len(tf.results(tmp_path)) == 2  # the parents have no rows
+
+
+def test_a_model_of_ordered_crystals_does_not_guess_an_alloys_conductivity(tmp_path):
+    found = rows(tmp_path, {"structure": "diamond:(Si,Ge)", "step": 0.5}, properties=["estimates"])
+    first, middle, last = (each["estimated_melting_temperature"] for each in found.values())
+    assert middle == pytest.approx((first + last) / 2)
+    assert found["Si0.5Ge0.5"]["estimated_kappa"] is None
 
 
 def test_a_parent_that_leaves_the_structure_is_named(tmp_path):

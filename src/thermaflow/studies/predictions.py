@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from thermaflow.learning.base import checked_level
-from thermaflow.material import as_plain
+from thermaflow.material import as_plain, host_atoms
 from thermaflow.physics.probe.response import LOOSE
-from thermaflow.properties.cautions import METAL, is_probably_metal
+from thermaflow.properties.cautions import METAL
+from thermaflow.properties.metals import is_probably_metal
 from thermaflow.settings import check_keys
 from thermaflow.studies.half_heusler import TABLE_SETTINGS
 from thermaflow.studies.half_heusler import predictor as half_heuslers
@@ -80,7 +81,9 @@ def _conductivity(row: Row, level: float, tdep: bool) -> Row:
         fields["kappa"] = [scale * value for scale in scales]
         fields["kappa_interval"] = [[scale * each for each in interval] for scale in scales]
         fields["kappa_model"] = "half-Heusler" if special else "general"
-    is_metal = row.get("structure") and is_probably_metal(as_plain(row["structure"])["species"])
+    is_metal = row.get("structure") and is_probably_metal(
+        host_atoms(as_plain(row["structure"])).symbols
+    )
     return (_shown(row, value, doubt) | fields) | {
         "temperatures": list(TEMPERATURES),
         "kappa_source": "predicted",
@@ -95,5 +98,5 @@ def _coherent_share(row: Row) -> float:
 def _shown(row: Row, value: float | None, doubt: str | None) -> Row:
     shown = {name: each for name, each in row.items() if not _HIDDEN.match(name)}
     if value is None and row["status"] == "ok":
-        shown.update(status="failed", reason=f"prediction: {doubt}")
+        shown.update(status="failed", reason=doubt)
     return shown | {"extrapolation": doubt, "trusted": value is not None and not doubt}

@@ -41,10 +41,10 @@ function saveCsv(name, headings, lines) {
 // Figures
 
 function records(table) {
-  const wholes = Object.entries(table).map(([name, c]) => [name, c.shape ? c : { shape: [c.length], values: c }]);
-  const length = Math.max(...wholes.map(([, c]) => c.shape.at(-1)));
-  const count = length * Math.max(...wholes.map(([, c]) => (c.shape.length > 1 ? c.shape[0] : 1)));
-  const at = ({ shape, values }, i) => values[shape[1] === 1 ? Math.floor(i / length) : i % values.length];
+  const wholes = Object.entries(table).map(([name, c]) => [name, c.$shape ? c : { $shape: [c.length], values: c }]);
+  const length = Math.max(...wholes.map(([, c]) => c.$shape.at(-1)));
+  const count = length * Math.max(...wholes.map(([, c]) => (c.$shape.length > 1 ? c.$shape[0] : 1)));
+  const at = ({ $shape, values }, i) => values[$shape[1] === 1 ? Math.floor(i / length) : i % values.length];
   return Array.from({ length: count }, (_, i) => Object.fromEntries(wholes.map(([name, c]) => [name, at(c, i)])));
 }
 
@@ -128,8 +128,8 @@ async function unpack(index) {
   let used = 0;
   const floats = new Float32Array(bits.buffer);
   const fill = (_, value) => {
-    if (!value?.shape || value.values) return value;
-    const part = floats.subarray(used, (used += value.shape.reduce((a, b) => a * b)));
+    if (!value?.$shape || value.values) return value;
+    const part = floats.subarray(used, (used += value.$shape.reduce((a, b) => a * b)));
     return { ...value, values: Array.from(part, (each) => +each.toPrecision(4)) };
   };
   return JSON.parse(await text.text(), fill)[index % data.packing.size];
@@ -302,7 +302,7 @@ function buildOverview() {
   const telling = favourites.filter((each) => !each.id.startsWith("predicted_") && count(each) > Math.min(2, rows.name.length - 1));
   const up = telling.findLast((each) => each.series) ?? telling.at(-1) ?? measured[0];
   control("y").value = up?.id;
-  control("x").value = (telling.find((each) => each !== up && each.id === "debye_temperature") ?? telling.findLast((each) => each !== up) ?? up)?.id;
+  control("x").value = (measured.find((each) => each.id.startsWith("amount_") && each.values.filter(Boolean).length > rows.name.length / 2) ?? telling.find((each) => each !== up && each.id === "debye_temperature") ?? telling.findLast((each) => each !== up) ?? up)?.id;
   control("logy").checked = up?.id === "kappa";
   for (const column of listed) {
     const name = column.label ?? column.heading;
