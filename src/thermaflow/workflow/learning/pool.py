@@ -46,7 +46,8 @@ class Pool:
         ids, names, samples, reasons = list(candidates), [], [], {}
         for index, (material_id, candidate) in enumerate(candidates.items()):
             row = rows.get(material_id)
-            names.append((row or {}).get("crystal_name") or candidate.name)
+            # A shortlist says which crystal of its family a formula turned out to be.
+            names.append((step.shortlist and row and row.get("crystal_name")) or candidate.name)
             if not (reason := columns.problem(row, wanted)):
                 values = columns.read(row, wanted)
                 reason = next(filter(None, (c.breach(values[c.column]) for c in conditions)), None)
@@ -69,7 +70,7 @@ class Pool:
             list(data.predictors),
             data.X,
             estimates,
-            [(index, names[index], reason) for index, reason in reasons.items()],
+            [(index, candidates[ids[index]].name, reason) for index, reason in reasons.items()],
         )
 
     def __post_init__(self) -> None:

@@ -129,7 +129,8 @@ class KrigingStep(LearningStep):
         target = columns[self.target].maker
         needed = {*STARTING_POINTS, target.kind}
         if self.quick is not False:
-            changes = {"preset": "quick"} | ({} if self.quick is True else self.quick)
+            changes: dict[str, Any] = {"preset": "quick"}
+            changes |= {} if self.quick is True else self.quick
             own = [each.name for each in dataclasses.fields(target)]
             check_keys(changes, [name for name in own if name in target.recipe()], "quick setting")
             if "temperatures" in changes:

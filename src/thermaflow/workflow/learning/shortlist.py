@@ -45,7 +45,7 @@ def conclusion(standing: Standing, engine: Engine) -> Record:
         summary = [f"{step.name}: {tried} were tried. The {which}:", ""]
         summary += _shortlist_summary(result, step.target, engine)
     else:
-        best, shown = result["best"], ("round", "name", "prediction", "std", "value", "stage")
+        best, shown = result["best"], ["round", "name", "prediction", "std", "value", "stage"]
         shown = shown if result["confirmations"] or standing.first != FULL else shown[:-1]
         headers = ["round", "name", "predicted", "±1σ", "computed", "stage"][: len(shown)]
         summary = [
