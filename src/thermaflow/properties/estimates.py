@@ -51,7 +51,7 @@ class Predictions(Values):
     estimated_melting_temperature_doubt: str | None
 
     @classmethod
-    def quantities(cls) -> dict[str, Quantity]:
+    def quantities(cls) -> dict[str, Quantity]:  # type: ignore[override]
         """A prediction can be learned from, although it may be null."""
         described = super().quantities()
         return described | {name: described[name]._replace(shape="number") for name in MODELS}
@@ -59,7 +59,8 @@ class Predictions(Values):
 
 _LEARNED = dict.fromkeys(LEARNED, "A principal component of the potential's own features")
 _FEATURES: dict[str, Any] = {
-    name: (float, quantity("1", text)) for name, text in (VIBRATIONS | _LEARNED).items()
+    name: (float, quantity("1", f"{text} (its logarithm)" if "_log_" in name else text))
+    for name, text in (VIBRATIONS | _LEARNED).items()
 }
 Estimates = create_model("Estimates", __base__=Predictions, __module__=__name__, **_FEATURES)
 
