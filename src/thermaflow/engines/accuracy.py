@@ -22,7 +22,6 @@ _FIRM = 3.0
 def typical_errors(scored_as: str | None) -> dict[str, float | None]:
     """`scored_as` names a section of typical_errors.json. What it lacks was not measured."""
     scores = _scores().get(scored_as or "", {})
-    scores = {"kappa": scores.get("kappa_development", {})} | scores  # until the test is scored
     return {f"{name}_typical_error": scores.get(name, {}).get("median") for name in SCORED}
 
 
