@@ -14,7 +14,7 @@ from tabulate_features import CACHE, with_features
 from training import DESIGNS, fit
 
 from thermaflow.learning.formulas import chemical_system
-from thermaflow.properties.estimates import SHIPPED
+from thermaflow.studies.estimates import SHIPPED
 
 LABELS = {"conductivity": conductivities, "melting": melting_points}
 

@@ -19,11 +19,11 @@ from sklearn.decomposition import PCA
 from sources import ROOT, conductivities, crystals, melting_points
 
 from thermaflow.errors import CalculationError
-from thermaflow.properties.estimates import PROJECTION
 from thermaflow.properties.features import ENGINE, Features, features_of
 from thermaflow.structures.credibility import excess_over_known_phases, is_credible
 from thermaflow.structures.library import SYMMETRY_TOLERANCE, decorated, reduced_counts
 from thermaflow.structures.screening import screen
+from thermaflow.studies.estimates import PROJECTION
 
 CACHE = ROOT / "runs" / "predictors"
 COMPONENTS = 100

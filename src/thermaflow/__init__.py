@@ -36,7 +36,7 @@ _EXPORTS = {
     "PhononsMaker": "properties.phonons",
     "ThermalExpansionMaker": "properties.thermal_expansion",
     "ConductivityMaker": "properties.conductivity",
-    "EstimatesMaker": "properties.estimates",
+    "EstimatesMaker": "studies.estimates",
     "InputError": "errors",
 }
 __all__ = list(_EXPORTS)

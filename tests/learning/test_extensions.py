@@ -14,7 +14,14 @@ from thermaflow.learning.predictors import Predictors
 from thermaflow.material import to_atoms
 
 SOURCE = Path(thermaflow.__file__).parent
-MAY_NAME_A_STUDY = ("studies/", "cli/", "structures/prototypes.py")
+# The two interfaces offer the shipped models, and an element's own melting point is no study.
+MAY_NAME_A_STUDY = (
+    "studies/",
+    "cli/",
+    "api.py",
+    "structures/prototypes.py",
+    "learning/elements.py",
+)
 
 
 def test_general_code_names_no_study():

@@ -8,8 +8,8 @@ import thermaflow
 from thermaflow.cli.main import main
 from thermaflow.errors import InputError
 from thermaflow.learning.predictors import LEARNED, VIBRATIONS
-from thermaflow.properties.estimates import SHIPPED, EstimatesMaker, estimates_of
 from thermaflow.structures.prototypes import build_prototype
+from thermaflow.studies.estimates import SHIPPED, EstimatesMaker, estimates_of
 from thermaflow.studies.melting.caution import near_melting
 
 

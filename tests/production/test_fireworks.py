@@ -125,7 +125,7 @@ def test_a_worker_with_other_weights_computes_nothing(mocked, monkeypatch):
 
 def test_a_pool_of_any_size_stays_out_of_the_fireworks(mocked, tmp_path, monkeypatch):
     monkeypatch.setattr("thermaflow.storage.parcels.LARGEST_LOAD", 1000)
-    monkeypatch.setattr("thermaflow.workflow.learning.search.PART", 3)
+    monkeypatch.setattr("thermaflow.workflow.learning.rounds.PART", 3)
     tf.submit(alloy_campaign(tmp_path, "emt", KRIGING), *mocked)
     [firework] = mocked[0].fireworks.find()
     assert "lattice" not in str(firework) and "Cu3Ni" not in str(firework)

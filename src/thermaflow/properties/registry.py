@@ -15,7 +15,7 @@ PROPERTIES = {
     "phonons": "thermaflow.properties.phonons:PhononsMaker",
     "thermal_expansion": "thermaflow.properties.thermal_expansion:ThermalExpansionMaker",
     "conductivity": "thermaflow.properties.conductivity:ConductivityMaker",
-    "estimates": "thermaflow.properties.estimates:EstimatesMaker",
+    "estimates": "thermaflow.studies.estimates:EstimatesMaker",
 }
 
 

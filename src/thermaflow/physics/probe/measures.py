@@ -21,7 +21,7 @@ def measures(response: Response) -> dict[str, float]:
     modes = vibrations_of(springs)
     found = _transport(modes) | _spectrum(modes, springs) | _forces(response, springs)
     found |= _elasticity(response, springs) | _packing(springs)
-    # Guinea's and Lindemann's rules make the root of a melting point proportional to these.
+    # Guinea's and Lindemann's rules are in terms of these.
     found |= {
         "root_bulk_energy": np.sqrt(found["log_bulk_energy"]),
         "root_shear_energy": np.sqrt(found["log_shear_energy"]),

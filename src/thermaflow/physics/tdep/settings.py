@@ -58,7 +58,7 @@ class SamplingSettings:
     supercell: Annotated[_Size, AfterValidator(_usable_supercell)] = 200
     # Å, pairs and triplets; None is by geometry.
     cutoffs: tuple[PositiveFloat, PositiveFloat] | None = None
-    # Of the usual limit on the parameters of triplets and quartets, which draws those cutoffs in.
+    # a fraction of the usual limit on the triplets' and quartets' parameters, to shorten those
     parameter_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     fourth_order: bool | PositiveFloat = True  # fit quartets too; a number is their cutoff, in Å
     configurations: Annotated[int, Field(ge=4)] = 20  # the fewest that are fitted

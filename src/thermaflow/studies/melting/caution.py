@@ -26,7 +26,7 @@ def near_melting(
     melting = hottest["temperature"] * (ratio / hottest["lindemann_ratio"]) ** 2
     source = "Lindemann's rule puts"
     if crystal and hottest["temperature"] > WORTH_ASKING * melting:
-        from thermaflow.properties.estimates import estimates_of
+        from thermaflow.studies.estimates import estimates_of
 
         with suppress(CalculationError, InputError):  # the engine may know other elements
             found = estimates_of(crystal)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,9 @@ from thermaflow.learning.discovery import Choice, Discovery, Limit, Progress
 from thermaflow.storage.rows import Row
 from thermaflow.workflow.learning.conditions import Condition
 from thermaflow.workflow.learning.pool import Pool
+from thermaflow.workflow.learning.search_settings import ANCHORED, FULL, QUICK, Search
 from thermaflow.workflow.learning.table import Columns
 
-if TYPE_CHECKING:
-    from thermaflow.workflow.learning.search import KrigingStep
-
-QUICK, FULL, ANCHORED = "quick", "computed", "anchored"
 # A leader can fall back once it is computed in full, and then the next has its turn.
 TRIES_PER_LEADER = 2
 
@@ -27,7 +24,7 @@ Pick = dict[str, Any]
 
 
 def observe(
-    pick: Pick, row: Row | None, step: KrigingStep, columns: Columns, limits: Sequence[Condition]
+    pick: Pick, row: Row | None, step: Search, columns: Columns, limits: Sequence[Condition]
 ) -> Pick:
     """The pick with its `value`, and the `reason` if it has none or breaks a condition."""
 
@@ -56,7 +53,7 @@ class Standing:
     """`observed` holds every pick, of all stages; `limits` are the conditions on what they give."""
 
     def __init__(
-        self, step: KrigingStep, pool: Pool, observed: Sequence[Pick], limits: Sequence[Condition]
+        self, step: Search, pool: Pool, observed: Sequence[Pick], limits: Sequence[Condition]
     ) -> None:
         self.step, self.pool, self.observed = step, pool, observed
         self.first = FULL if step.quick is False else QUICK

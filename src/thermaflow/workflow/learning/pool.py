@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from thermaflow.learning.dataset import Sample, build_dataset
 from thermaflow.storage.rows import Row
 from thermaflow.workflow.learning.conditions import Condition
+from thermaflow.workflow.learning.search_settings import Search
 from thermaflow.workflow.learning.table import Candidate, Columns, stored_columns
-
-if TYPE_CHECKING:
-    from thermaflow.workflow.learning.search import KrigingStep
 
 
 @dataclass
@@ -35,7 +33,7 @@ class Pool:
         candidates: Mapping[str, Candidate],
         rows: Mapping[str, Row],
         columns: Columns,
-        step: KrigingStep,
+        step: Search,
         conditions: Sequence[Condition],
     ) -> Self:
         """`candidates` and `rows` are by material_id. The estimate is also a predictor."""

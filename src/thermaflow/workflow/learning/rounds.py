@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import starmap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jobflow import Flow, Job, OutputReference, Response, job
 from monty.json import MSONable, jsanitize
@@ -24,17 +24,15 @@ from thermaflow.storage.rows import Entry, Filing, Request, build_rows
 from thermaflow.workflow.campaign import Campaign
 from thermaflow.workflow.learning.choices import Pick, Standing, observe
 from thermaflow.workflow.learning.pool import Pool
+from thermaflow.workflow.learning.search_settings import Search
 from thermaflow.workflow.learning.shortlist import conclusion
 from thermaflow.workflow.learning.table import Candidate, Columns, entries_from, slim, states
 from thermaflow.workflow.materials import plan_materials
 
-if TYPE_CHECKING:
-    from thermaflow.workflow.learning.search import KrigingStep
-
 PART = 200  # materials in one parcel, since a round opens only those of its picks
 
 
-def plan_search(step: KrigingStep, campaign: Campaign, plan: Plan) -> Record | None:
+def plan_search(step: Search, campaign: Campaign, plan: Plan) -> Record | None:
     """Give the cached result if its picks still have their values, or else add the first round."""
     makers, materials = campaign.makers, campaign.materials
     cheap = step.cheap(makers)
@@ -65,7 +63,7 @@ class Loop(MSONable):
     holds. So a run that was cut off replays its picks from there, and carries on.
     """
 
-    step: KrigingStep
+    step: Search
     index: Parcel  # the candidates and their predictors' entries; from the first round on, the Pool
     parts: list[Parcel]  # the materials
     search: Any
