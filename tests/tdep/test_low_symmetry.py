@@ -34,7 +34,11 @@ def test_a_prior_brings_a_noisy_fit_nearer_to_the_truth_and_fades_with_more_forc
     small = mirrored(rattled(supercell, 3, size=0.01))
     at_rest = forces(small, 1)[1]
     pairs = model.harmonic().fit(small, at_rest).constants.pairs
-    prior = Prior(supercell.unit, pairs, Noise.of(model, pairs, small, at_rest))
+    prior = Prior(
+        supercell.unit,
+        pairs,
+        Noise.of(model.supercell, model.group, model.dense(pairs), small, at_rest),
+    )
     misses = {}
     for count in (3, 30):
         moves = mirrored(rattled(supercell, count, seed=2, size=0.07))

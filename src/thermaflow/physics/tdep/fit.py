@@ -192,7 +192,11 @@ class ForceModel:
         Given the `covariances` of those ensembles, ½X⟨uu⟩ is added to the pairs that were fitted
         beside X. That has the same mean as leaving X out, but X's forces are then no noise.
         """
-        noise = Noise.of(self, prior.pairs, displacements, forces) if prior else None
+        noise = (
+            Noise.of(self.supercell, self.group, self.dense(prior.pairs), displacements, forces)
+            if prior
+            else None
+        )
         scale = np.mean(forces**2) * forces[0].size
         if self.dipoles is not None:
             flat = displacements.reshape(len(forces), -1)

@@ -218,7 +218,13 @@ class _Loop:
         samples = self.batches.draw(sampler, amplitudes, harmonic.samples_needed(REST_EQUATIONS))
         self.rest_pairs = pairs = harmonic.fit(*stacked(samples)).constants.pairs
         if self.settings.mirror_pairs:
-            self.prior = Prior(supercell.unit, pairs, Noise.of(harmonic, pairs, *stacked(samples)))
+            self.prior = Prior(
+                supercell.unit,
+                pairs,
+                Noise.of(
+                    harmonic.supercell, harmonic.group, harmonic.dense(pairs), *stacked(samples)
+                ),
+            )
         constants = harmonic.dense(self.rest_pairs)
         self.spectrum = sampler.frequencies(constants)
         if self.settings.expansion:

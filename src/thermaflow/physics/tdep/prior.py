@@ -7,15 +7,14 @@ together. Those sizes are the widths of a Gaussian prior, whose pull fades as fo
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from thermaflow.physics.phonons.force_constants import Cell, Clusters, Tensors
+from thermaflow.physics.symmetry import Symmetry
 from thermaflow.physics.tdep.basis import Basis
-
-if TYPE_CHECKING:
-    from thermaflow.physics.tdep.fit import ForceModel
+from thermaflow.physics.tdep.supercell import Supercell
 
 # Noise adds scattering and shrinking takes some away. The two about cancel at this excess width.
 ALLOWANCE = 2.0
@@ -37,16 +36,20 @@ class Noise(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: "ForceModel", pairs: Tensors, displacements: np.ndarray, forces: np.ndarray
+        cls,
+        supercell: Supercell,
+        group: Symmetry,
+        at_rest: np.ndarray,
+        displacements: np.ndarray,
+        forces: np.ndarray,
     ) -> Self:
-        """From ± pairs of configurations."""
+        """From ± pairs of configurations, and the supercell's dense pair constants at rest."""
         moves = displacements[::2].reshape(len(forces) // 2, -1)
         odd, even = (forces[::2] - forces[1::2]) / 2, (forces[::2] + forces[1::2]) / 2
-        misfit = odd + (moves @ model.dense(pairs)).reshape(odd.shape)
-        sites, size = model.supercell.atoms, model.supercell.size
+        misfit = odd + (moves @ at_rest).reshape(odd.shape)
+        sites, size = supercell.atoms, supercell.size
         whole, left, even = (
-            np.bincount(sites, np.mean(each**2, axis=(0, 2)))[model.group.images].mean(axis=0)
-            / size
+            np.bincount(sites, np.mean(each**2, axis=(0, 2)))[group.images].mean(axis=0) / size
             for each in (odd, misfit, even)
         )
         floor = 1e-12 * whole  # a model may be exact

@@ -10,7 +10,8 @@ from thermaflow.engines.base import Engine
 from thermaflow.learning.active_sampling import component_map
 from thermaflow.learning.base import MIN_FIT_ROWS, spread
 from thermaflow.learning.summaries import Summary, left_out_summary, table
-from thermaflow.workflow.learning.choices import ANCHORED, FULL, Standing
+from thermaflow.workflow.learning.choices import Standing
+from thermaflow.workflow.learning.search_settings import ANCHORED, FULL
 
 MOST_LISTED = 10_000  # in each list of the stored result, which MongoDB limits to 16 MB
 
