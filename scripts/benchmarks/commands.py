@@ -22,6 +22,7 @@ from fireworks_scale import WORKERS, Server
 
 import thermaflow
 
+DISCOVERY = "learning: [{method: discovery, target: kappa_300K, start: 3, budget: 5, confirm: 1}]"
 # Each is a campaign file's materials, its properties, and any further keys.
 CAMPAIGNS = {
     "relaxation": ("$crystal", "relaxation"),
@@ -37,6 +38,8 @@ CAMPAIGNS = {
     "an alloy": ("$alloy", "conductivity"),
     "an alloy's moduli": ("$alloy", "elasticity"),
     "a series": ("$series", "conductivity"),
+    "estimates": ("$rocksalts", "estimates"),
+    "a discovery": ("$pool", "estimates, conductivity", DISCOVERY),
     "sizes": ("$superlattice", "conductivity", "settings: {conductivity: {grain_sizes: [0.1, 1]}}"),
     "moduli and a model": ("$cells", "bulk_modulus", "learning: [{target: bulk_modulus}]"),
 }

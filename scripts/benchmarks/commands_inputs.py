@@ -12,6 +12,11 @@ from workflow import seconds, write_campaign
 import thermaflow
 
 SILICON = bulk("Si", a=5.43)
+POOL = (
+    ("Ti", "Zr", "Hf", "Nb", "Ta"),
+    ("Co", "Rh", "Ir", "Ni", "Pd", "Pt"),
+    ("Ge", "Sn", "Sb", "Bi"),
+)
 
 
 class Inputs:
@@ -41,6 +46,12 @@ class Inputs:
         halides = self._family("rocksalt", "Na K Rb", "Cl F Br I")
         chalcogenides = self._family("rocksalt", "Mg Ca Sr Ba", "O S Se")
         return f"{halides} {chalcogenides}" if self.is_large else halides
+
+    @property
+    def pool(self) -> str:
+        if self.is_large:
+            return " ".join(f"half-heusler:{''.join(each)}" for each in product(*POOL))
+        return " ".join(f"rocksalt:{a}{b}" for a, b in product(("Mg", "Ca", "Sr"), ("O", "S")))
 
     @property
     def alloy(self) -> str:
