@@ -133,17 +133,19 @@ class Nequix(Weights):
     def _path(self) -> Path:
         remedy = (
             f"Get it from {self.URL} and put it in a folder that THERMAFLOW_MODELS names, "
-            f"or in {_cache()}"
+            f"or in {user_cache()}"
         )
         folders = [Path(each).expanduser() for each in [os.getenv("THERMAFLOW_MODELS")] if each]
-        paths = [folder / self.NAME for folder in (*folders, _cache())]
+        paths = [folder / self.NAME for folder in (*folders, user_cache())]
         path = next((each for each in paths if each.exists()), None)
         if path is None:
             import pooch
 
             try:
                 downloader = pooch.HTTPDownloader(timeout=20)
-                pooch.retrieve(self.URL, self.digest, self.NAME, _cache(), downloader=downloader)
+                pooch.retrieve(
+                    self.URL, self.digest, self.NAME, user_cache(), downloader=downloader
+                )
             except (OSError, ValueError) as error:
                 cause = "gave another file" if type(error) is ValueError else "failed"
                 raise SetupError(
@@ -214,7 +216,7 @@ class Checkpoint(Weights):
         return arrays
 
     def _converted(self) -> Path:
-        return _cache() / f"sevennet-{_CONVERSION}-{self.digest}.npz"
+        return user_cache() / f"sevennet-{_CONVERSION}-{self.digest}.npz"
 
     def _sevenn(self) -> Path:
         package = _find_sevenn()
@@ -269,7 +271,7 @@ def _find_sevenn() -> Path | None:
     return Path(package.origin).parent if package and package.origin else None
 
 
-def _cache() -> Path:
+def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "thermaflow"
 
 

@@ -5,8 +5,9 @@ import gc
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from thermaflow.engines.weights import user_cache
 from thermaflow.errors import InputError
 from thermaflow.report.blocks import Row
 from thermaflow.report.figures import STYLE
@@ -99,9 +101,18 @@ def write_page(
 @cache
 def _library() -> str:
     """Vega-Lite, which draws the figures, as the package that draws the files has it."""
+    kept = user_cache() / f"vega-{version('vl-convert-python')}.js"  # bundling takes a second
+    with suppress(OSError):
+        return kept.read_text("utf-8")
     import vl_convert
 
-    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = kept.with_suffix(f".{os.getpid()}")
+        unfinished.write_text(bundle, "utf-8")
+        unfinished.replace(kept)
+    return bundle
 
 
 def _packed(materials: list[Any], dropped: int) -> str:
