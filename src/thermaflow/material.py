@@ -42,8 +42,7 @@ def as_species(shares: Occupants) -> str | Occupants:
 
 
 def commonest(species: str | Occupants) -> str:
-    shares = occupants(species)
-    return max(sorted(shares), key=shares.__getitem__)
+    return species if isinstance(species, str) else max(sorted(species), key=species.__getitem__)
 
 
 def has_shared_sites(plain: PlainStructure) -> bool:
@@ -143,6 +142,13 @@ def mean_atoms(plain: PlainStructure) -> Atoms:
             masses[index] = Atoms(list(each)).get_masses() @ list(each.values())
     atoms.set_masses(masses)
     return atoms
+
+
+@cache
+def elemental_references() -> dict[str, Any]:
+    """By symbol, each element's `structure` and its PBE `cohesive_energy` in eV per atom."""
+    text = (Path(__file__).parent / "data" / "elemental_references.json").read_text("utf-8")
+    return json.loads(text)["elements"]
 
 
 def digest(*parts: Any) -> str:

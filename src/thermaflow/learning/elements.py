@@ -1,16 +1,15 @@
 """Predictors from a formula: what its elements are like as solids, and how they differ."""
 
-import json
 import math
 import warnings
 from functools import cache
-from importlib.resources import files
 
 import numpy as np
 from ase.data import covalent_radii
 from pymatgen.core import Element
 
 from thermaflow.learning.formulas import atomic_fractions
+from thermaflow.material import elemental_references
 
 TRAITS = (
     "melting_point",
@@ -40,8 +39,7 @@ NOBLE_ELECTRONEGATIVITY = 3.0  # Pauling's scale has none for He, Ne and Ar
 @cache
 def elemental_cohesive_energies() -> dict[str, float]:
     """PBE's, in eV per atom."""
-    text = files("thermaflow").joinpath("data/elemental_references.json").read_text("utf-8")
-    return {name: each["cohesive_energy"] for name, each in json.loads(text)["elements"].items()}
+    return {name: each["cohesive_energy"] for name, each in elemental_references().items()}
 
 
 @cache

@@ -1,10 +1,8 @@
 """The cohesive energy: the free atoms' energy less the crystal's (Seko et al., Eq. 16)."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from typing import Annotated, Any, ClassVar, Literal
 
 from ase import Atoms
@@ -14,7 +12,7 @@ from thermaflow.documents import Document, Values, quantity
 from thermaflow.engines.base import Engine
 from thermaflow.errors import CalculationError
 from thermaflow.helptext import with_fields
-from thermaflow.material import Material, to_atoms, to_plain
+from thermaflow.material import Material, elemental_references, to_atoms, to_plain
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.relaxation import RelaxedPropertyMaker, relaxed_atoms
 from thermaflow.properties.steps import Step
@@ -53,7 +51,7 @@ class IsolatedAtomMaker(PropertyMaker):
         [element] = context.material.elements
         raw, corrected = context.calculations.atom_energy(to_atoms(context.material.found)), None
         if self.corrected:
-            reference = _elemental_references().get(element)
+            reference = elemental_references().get(element)
             if reference is None:
                 raise CalculationError(f"there is no PBE reference for {element}")
             crystal = to_atoms(reference["structure"])
@@ -132,9 +130,3 @@ class CohesiveEnergyMaker(RelaxedPropertyMaker):
 def _boxed(element: str, box: float) -> Material:
     atom = Atoms(element, scaled_positions=[[0.5] * 3], cell=[box] * 3, pbc=True)
     return Material(element, to_plain(atom))
-
-
-@cache
-def _elemental_references() -> dict[str, Any]:
-    text = files("thermaflow").joinpath("data/elemental_references.json").read_text("utf-8")
-    return json.loads(text)["elements"]

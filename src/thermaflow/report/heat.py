@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from thermaflow.physics.phonons.solver.long_waves import ALLOY
 from thermaflow.report.blocks import Block, Row, listed, number, percent, table
 from thermaflow.report.figures import COLORS, FREQUENCY, Figure, axis, by_temperature, chart, layer
 from thermaflow.report.quantities import described, diagonal, under_pressure
-from thermaflow.report.samples import ALLOY_KINDS, KINDS, budget
+from thermaflow.report.samples import KINDS, budget
 from thermaflow.report.series import against_temperature, with_tensor
 from thermaflow.report.temperatures import solved_at, usable
 
@@ -168,7 +169,7 @@ def scattering_terms(row: Row) -> list[str]:
     terms = ["three-phonon processes"] + ["four-phonon processes"] * bool(row.get("four_phonon"))
     if isotopes := settings.get("isotopes"):
         terms.append("natural isotopes" if isotopes is True else "the given isotopes")
-    terms += [KINDS[kind] for kind in ALLOY_KINDS if kind in (row.get("scattering_shares") or ())]
+    terms += [KINDS[kind] for kind in ALLOY if kind in (row.get("scattering_shares") or ())]
     if length := settings.get("boundary_length"):
         terms.append(f"boundaries {length:g} µm apart")
     return terms

@@ -15,7 +15,6 @@ KINDS = {
     "disorder": "all of its disorder",
     "boundaries": "boundaries",
 }
-ALLOY_KINDS = ("mass_disorder", "bond_disorder", "akhiezer")
 # What each shape is called, and the field that has its sizes.
 SHAPES = {
     "kappa_grain": ("grains", "grain_sizes"),
