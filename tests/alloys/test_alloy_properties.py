@@ -176,6 +176,15 @@ def test_a_model_of_ordered_crystals_does_not_guess_an_alloys_conductivity(tmp_p
     assert found["Si0.5Ge0.5"]["estimated_kappa"] is None
 
 
+def test_many_vacancies_and_antisites_relax_in_quasirandom_cells(tmp_path):
+    names = ("NbCoSb", "Nb0.8CoSb", "(Nb0.9Co0.1)(Co0.9Nb0.1)Sb")
+    found = rows(tmp_path, *(f"half-heusler:{each}" for each in names), properties=["relaxation"])
+    perfect, vacant, swapped = (found[each] for each in names)
+    assert vacant["density"] < perfect["density"]
+    assert "20% of vacancies" in vacant["alloy_warnings"][0]
+    assert swapped["energy_per_atom"] > perfect["energy_per_atom"]
+
+
 def test_a_parent_that_leaves_the_structure_is_named(tmp_path):
     [row] = rows(tmp_path, "wurtzite:Al0.7Sc0.3N", properties=["relaxation"]).values()
     assert row["status"] == "unstable" and "parent ScN: it relaxes away" in row["reason"]
