@@ -1,5 +1,7 @@
 """The crystals and labels that the shipped models learn from, and the rules that clean them."""
 
+import gzip
+import io
 import os
 from functools import cache
 from pathlib import Path
@@ -24,7 +26,9 @@ HALOGENS = {"F", "Cl", "Br", "I"}
 @cache
 def crystals() -> dict[str, Atoms]:
     """The Materials Project's by their id; the paper's and the elements' under other names."""
-    read = ase.io.read(SHARED / "crystals" / "materials_project.extxyz.gz", ":")
+    # ASE seeks to each frame, which in a zipped file starts again from the top.
+    text = gzip.decompress((SHARED / "crystals" / "materials_project.extxyz.gz").read_bytes())
+    read = ase.io.read(io.StringIO(text.decode()), ":", format="extxyz")
     shipped = {f"seko:{each.name}": each for each in ground_states()}
     shipped |= {f"element:{each.name}": each for each in elemental_crystals()}
     return {each.info["mp_id"]: each for each in read} | {

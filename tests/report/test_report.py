@@ -216,6 +216,13 @@ def test_methods_cite_what_was_used(aluminium, label, fidelity, cited):
     assert "extrapolated" not in methods.text  # its mesh was given
 
 
+def test_methods_say_that_an_estimate_is_a_prediction(aluminium):
+    row = copy.deepcopy(aluminium)
+    row["properties"]["estimates"] = row["properties"]["relaxation"]
+    assert "not calculated" in Methods(row).text
+    assert set(Methods(row).cited) - set(Methods(aluminium).cited) == {"ohnishi2025"}
+
+
 def test_every_reference_is_valid_bibtex():
     import bibtexparser  # which pymatgen brings
 

@@ -112,6 +112,13 @@ class Methods:
             f"and the Debye temperature follows Anderson{self.cite('anderson1963')}."
         )
 
+    def _of_estimates(self, _: Row) -> Iterator[str]:
+        yield (
+            "Values called predicted were not calculated, but come from Gaussian-process "
+            "regression on features from thermaflow's embedded potential; its model of the "
+            f"conductivity learns from the Phonix database{self.cite('ohnishi2025')}."
+        )
+
     def _drawn(self, sampling: Row, kelvin: float | None) -> str:
         """How the configurations were made. `kelvin` is None if at several temperatures."""
         self._samplings.append(sampling)

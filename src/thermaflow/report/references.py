@@ -54,6 +54,9 @@ kresse1996 | G. Kresse and J. Furthmüller | Efficient iterative schemes for ab 
   | 10.1103/PhysRevB.54.11169
 mortensen2024 | J. J. Mortensen and others | GPAW: An open Python package for electronic structure
   calculations | J. Chem. Phys. | 160 | 092503 | 2024 | 10.1063/5.0182685
+ohnishi2025 | M. Ohnishi and others | Database and deep-learning scalability of anharmonic phonon
+  properties by automated brute-force first-principles calculations | arXiv:2504.21245 | | | 2025
+  | 10.48550/arXiv.2504.21245
 park2024 | Y. Park and J. Kim and S. Hwang and S. Han | Scalable parallel algorithm for graph neural
   network interatomic potentials in molecular dynamics simulations | J. Chem. Theory Comput. | 20
   | 4857 | 2024 | 10.1021/acs.jctc.4c00190

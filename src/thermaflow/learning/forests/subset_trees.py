@@ -71,7 +71,7 @@ def predict_forests(
         (
             order,
             np.ascontiguousarray(np.take_along_axis(values, order, axis=1)),
-            np.ascontiguousarray(singles[order.argsort(axis=1).T].reshape(rows, -1)),
+            np.ascontiguousarray(order.argsort(axis=1).T, np.uint64),
             labels,
             shuffles,
         ),
@@ -206,7 +206,7 @@ def _rank_splits(
     slot: int,
 ) -> tuple[float, int]:
     """Put each feature's best split in splits[slot], best first. Give the mean and their count."""
-    order, ordered, place_bits, labels, shuffles = table
+    order, ordered, place_of, labels, shuffles = table
     size, mass, total, lowest, highest = 0, 0.0, 0.0, np.inf, -np.inf
     places[:] = 0  # for each feature, where the node's rows stand in its order
     for w in range(words):
@@ -216,8 +216,10 @@ def _rank_splits(
             rest &= rest - _ONE
             size, mass, total = size + 1, mass + weight[row], total + weight[row] * labels[row]
             lowest, highest = min(lowest, labels[row]), max(highest, labels[row])
-            for i in range(len(places)):
-                places[i] |= place_bits[row, i]
+            for i in range(len(order)):
+                place = place_of[row, i]
+                word = np.uint64(i * words) + (place >> np.uint64(6) if words > 1 else np.uint64(0))
+                places[word] |= _ONE << (place & np.uint64(63))
     found = 0
     for visited in range(len(order) if lowest < highest else 0):
         if visited >= tried and found:
@@ -241,8 +243,9 @@ def _rank_splits(
                 last, last_value = np.int64(place), value  # type: ignore[assignment]
         if best < 0:
             continue
-        while ordered[f, cut + 1] <= threshold:  # past the rows that are not in the node
-            cut += 1
+        for stride in (64, 8, 1):  # past the rows that are not in the node
+            while cut + stride < len(labels) and ordered[f, cut + stride] <= threshold:
+                cut += stride
         rank = found
         while rank and gains[rank - 1] < best:
             gains[rank] = gains[rank - 1]
