@@ -60,11 +60,14 @@ COMMANDS = {
     "kappa": ("kappa $tdep --mesh $mesh --no-four-phonon", "solve('$tdep', $mesh, False)"),
     "kappa, four phonons": ("kappa $tdep --mesh $mesh", "solve('$tdep', $mesh, True)"),
     "kappa, fitting four orders": ("kappa $tdep --mesh $mesh --source tdep-forces --four-phonon",),
-    "learn": ("learn $table --target y",),
+    "learn": ("learn $table --target y", "learn('$table')"),
     "suggest": ("suggest $table --target y",),
     "select": ("select $table --target y",),
-    "predict melting": ("predict melting $rocksalts",),
-    "predict conductivity": ("predict conductivity $half_heuslers",),
+    "predict melting": ("predict melting $rocksalts", "predict('melting', '$rocksalts')"),
+    "predict conductivity": (
+        "predict conductivity $half_heuslers",
+        "predict('conductivity', '$half_heuslers')",
+    ),
     "reproduce melting": ("reproduce melting",),
     "reproduce half-heusler": ("reproduce half-heusler",),
 }
@@ -76,6 +79,15 @@ def solve(folder, mesh, four_phonon):
     from thermaflow.formats.tdep import read_force_constants
     from thermaflow.physics.phonons.conductivity import SolverSettings, solve_conductivity
     solve_conductivity(read_force_constants(folder, four_phonon), SolverSettings(mesh=mesh))
+def predict(model, names):
+    tf.predict(model, names.split(), out="predicted")
+def learn(path):
+    import pandas
+    from thermaflow.learning.models import make_model
+    table = pandas.read_csv(path)
+    known, X = table.y.notna(), table.drop(columns="y")
+    model = make_model("best").fit(X[known].values, table.y[known].values)
+    model.predict_interval(X[~known].values)
 """
 # Not thermaflow.run, which the command calls.
 AS_A_FLOW = """

@@ -191,7 +191,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("--rates", type=float, nargs=2, required=True)
     parser.add_argument("--atoms", type=int, default=4096, help="in a step; a multiple of 16")
     parser.add_argument("--repeats", type=int, default=2, help="steps for each new batch")
-    parser.add_argument("--share", type=float, default=0.75, help="of the first teacher")
+    parser.add_argument("--share", type=float, default=0.65, help="of the first teacher")
     parser.add_argument("--start", type=Path)
     parser.add_argument("--out", type=Path, default=WORK / "model.npz")
     parser.add_argument("--every", type=int, default=2000, help="steps between checkpoints")
