@@ -4,27 +4,20 @@ It is 0 for most. It is 1 for an element on whose forces the teachers differ twi
 usual, or that has a tenth of the usual number of training cells.
 """
 
-from itertools import islice
+import pickle
 
 import numpy as np
 import pandas as pd
-from batches import Stream
-from sources import TEACHERS, record_in_card, teacher_arrays
-
-from thermaflow.engines.sevennet.potential import Potential
-from thermaflow.potentials.network import CompiledNetwork
-
-CELLS = 20_000
+from sources import WORK, record_in_card
 
 
 def main() -> None:
-    cells = [pair.cells[0] for pair in islice(Stream().pairs(np.random.default_rng(0)), CELLS)]
-    found = (Potential(CompiledNetwork(teacher_arrays(each))).evaluate(cells) for each in TEACHERS)
     rows = []
-    for first, second in zip(*found, strict=True):
-        if (size := np.linalg.norm(first.forces)) > 0.15 * len(first.atoms) ** 0.5:
-            gap = np.linalg.norm(first.forces - second.forces) / size
-            rows += [(symbol, gap) for symbol in set(first.atoms.symbols)]
+    for path in sorted(WORK.glob("cells-*.pickle")):
+        for (first, _), (second, _) in pickle.loads(path.read_bytes()):
+            if (size := np.linalg.norm(first.forces)) > 0.15 * len(first.atoms) ** 0.5:
+                gap = np.linalg.norm(first.forces - second.forces) / size
+                rows += [(symbol, gap) for symbol in set(first.atoms.symbols)]
     gaps = pd.DataFrame(rows, columns=["element", "gap"]).groupby("element")["gap"]
     disputed = np.log2(gaps.median() / gaps.median().median()).clip(lower=0)
     rare = np.log10(gaps.size().median() / gaps.size()).clip(lower=0)

@@ -1,127 +1,77 @@
-"""What training minimises, where its labels come from, and how a model is scored against them.
+"""What training minimises, and how a model is scored against its labels."""
 
-A pair is a centre plus a disturbance, and the centre less it. Its odd part holds the harmonic and
-elastic response, and its even part the cubic one.
-"""
+from collections.abc import Sequence
 
-from typing import NamedTuple
+import numpy as np
 
-import torch
-from torch import Tensor
-from torch_network import Tensors, TorchNetwork
+from thermaflow.potentials.gradients import Slopes
+from thermaflow.records import Evaluation
 
-FORCE_WEIGHTS, VIRIAL_WEIGHTS = (1.0, 1.0), (0.65, 0.3)  # odd and even
-ENERGY_WEIGHT, BINDING_WEIGHT = 0.75, 6.0  # per eV/atom
+Pair = list[Evaluation]  # a centre plus a disturbance, and the centre less it
+
+# The odd part of a pair holds the harmonic and elastic response, and the even part the cubic one.
+SIGNS = np.array([[0.5, -0.5], [0.5, 0.5]])
+FORCE_WEIGHTS, VIRIAL_WEIGHTS = np.array([1.0, 0.9]), np.array([0.65, 0.1])
+ENERGY_WEIGHT = 0.3  # per eV/atom
+BINDING_WEIGHT = 6.0  # per eV/atom
 OPENED = 0.12  # in the logarithm of the volume
-FLOOR = 0.12  # eV/Å and eV; a smaller response counts as this large
-STEEPEST = 40  # eV/Å
 
 
-class Answers(NamedTuple):
-    energies: Tensor  # (2, pairs), per atom
-    forces: Tensor  # (2, atoms, 3)
-    virials: Tensor  # (2, pairs, 9), per atom
+def parts(pair: Sequence[Evaluation]) -> tuple[np.ndarray, np.ndarray]:
+    """The odd and even parts of the forces (2, atoms, 3) and the virial per atom (2, 3, 3)."""
+    volume = pair[0].atoms.cell.volume / len(pair[0].atoms)
+    forces = np.tensordot(SIGNS, [each.forces for each in pair], 1)
+    return forces, volume * np.tensordot(SIGNS, [each.stress for each in pair], 1)
 
 
-def mean_by_pair(values: Tensor, batch: Tensors) -> Tensor:
-    """From (sides, atoms, n) to (sides, pairs, n)."""
-    sums = values.new_zeros(len(values), len(batch["sizes"]), values.shape[2])
-    return sums.index_add(1, batch["owners"], values) / batch["sizes"][:, None]
+def slopes(found: Sequence[Evaluation], wanted: Pair, static: float) -> list[Slopes]:
+    """Of a loss linear in each error, relative to the size of the response.
 
-
-def answers(batch: Tensors, energies: Tensor, d_vectors: Tensor) -> Answers:
-    """From atomic energies, and their sum's gradient along the edges."""
-    count, receivers = len(energies), batch["receivers"]
-    forces = energies.new_zeros(count, 3).index_add(0, receivers, d_vectors)
-    forces = forces.index_add(0, batch["senders"], -d_vectors)
-    outer = (batch["vectors"][:, :, None] * d_vectors[:, None]).flatten(1)
-    virials = energies.new_zeros(count, 9).index_add(0, receivers, outer)
-    virials = mean_by_pair(virials.view(2, -1, 9), batch).unflatten(2, (3, 3))
-    return Answers(
-        mean_by_pair(energies.view(2, -1, 1), batch)[..., 0],
-        forces.view(2, -1, 3),
-        (virials + virials.mT).flatten(2) / 2,
+    `static` scales the terms of the energy and the even virial. Their gradients are the noisiest,
+    so they count for more only once the rate is low.
+    """
+    count = len(wanted[0].atoms)
+    forces, virials = parts(found)
+    # A label that is NaN is left out.
+    true_forces, true_virials = (
+        np.where(np.isnan(true), ours, true)
+        for true, ours in zip(parts(wanted), (forces, virials), strict=True)
     )
+    share = np.sqrt(count / 10)
 
+    def pull(errors: np.ndarray, axis: tuple[int, ...], size: float, floor: float) -> np.ndarray:
+        lengths = np.sqrt(np.sum(errors**2, axis, keepdims=True) + (0.01 * (size + floor)) ** 2)
+        return share * errors / lengths / (size + floor) ** 0.8
 
-def evaluate(network: TorchNetwork, batch: Tensors) -> Answers:
-    vectors = batch["vectors"].detach().requires_grad_()
-    energies = network(batch, vectors)
-    return answers(batch, energies.detach(), *torch.autograd.grad(energies.sum(), vectors))
-
-
-def label(teachers: list[TorchNetwork], share: float, batch: Tensors) -> None:
-    """Fill in what DFT has not given. `share` is the first teacher's."""
-    first, second = (evaluate(each, batch) for each in teachers)
-    owners, other = batch["owners"], torch.where(batch["disputed"], 0, 1 - share)
-    # The first teacher's energies share the Materials Project's zero.
-    energies = second.energies - (second.energies - first.energies).mean(0)
-    taught, forces_taught, stress_taught = batch["taught"]
-    for name, wanted, value in (
-        ("energies", taught, first.energies.lerp(energies, other)),
-        (
-            "forces",
-            forces_taught[owners, None],
-            first.forces.lerp(second.forces, other[owners, None]),
-        ),
-        ("virials", stress_taught[:, None], first.virials.lerp(second.virials, other[:, None])),
-    ):
-        batch[name].copy_(torch.where(wanted, value, batch[name]))
-    gap, size = (
-        mean_by_pair(each.abs(), batch).mean((0, 2))
-        for each in (first.forces - second.forces, first.forces)
-    )
-    steep = mean_by_pair((first.forces.abs() > STEEPEST).float(), batch).sum((0, 2)) > 0
-    batch["weights"] *= ~taught | ((gap < 0.02 + 0.5 * size) & ~steep)
-
-
-def odd_and_even(values: Tensor) -> Tensor:
-    return torch.stack([values[0] - values[1], values[0] + values[1]]) / 2
-
-
-def compared(found: Answers, batch: Tensors) -> tuple[Answers, Answers]:
-    """The odd and even parts of the errors and of the labels. A label that is NaN is left out."""
-    wanted = [
-        torch.where(batch[name].isnan(), each.detach(), batch[name])
-        for name, each in found._asdict().items()
-    ]
-    errors = (odd_and_even(a - b) for a, b in zip(found, wanted, strict=True))
-    return Answers(*errors), Answers(*map(odd_and_even, wanted))
-
-
-def loss(found: Answers, batch: Tensors) -> Tensor:
-    """Linear in each error, relative to the size of the response."""
-    errors, wanted = compared(found, batch)
-
-    def length(values: Tensor, size: Tensor) -> Tensor:
-        return (values.square().sum(-1) + (0.01 * size) ** 2).sqrt() / size**0.8
-
-    force_size = mean_by_pair(wanted.forces.square(), batch).sum((0, 2)).sqrt() + FLOOR
-    forces = mean_by_pair(length(errors.forces, force_size[batch["owners"]])[..., None], batch)
-    odd, even = wanted.virials.norm(dim=2)
-    virials = length(errors.virials, odd + 0.2 * even + FLOOR)
-    total = ENERGY_WEIGHT * (errors.energies[1] ** 2 + 0.01**2).sqrt()
-    for part in (0, 1):
-        total = (
-            total + FORCE_WEIGHTS[part] * forces[part, :, 0] + VIRIAL_WEIGHTS[part] * virials[part]
-        )
+    force_size = np.sqrt(np.sum(true_forces**2) / count)
+    d_forces = pull(forces - true_forces, (2,), force_size, 0.15) / count
+    virial_size = np.linalg.norm(true_virials[0]) + 0.2 * np.linalg.norm(true_virials[1])
+    d_virials = pull(virials - true_virials, (1, 2), virial_size, 0.15)
+    d_forces = np.tensordot(SIGNS.T * FORCE_WEIGHTS, d_forces, 1)
+    d_stress = np.tensordot(SIGNS.T * VIRIAL_WEIGHTS * [1, static], d_virials, 1)
+    d_stress *= wanted[0].atoms.cell.volume / count
+    miss = sum(a.energy - b.energy for a, b in zip(found, wanted, strict=True)) / (2 * count)
+    d_energy = static * ENERGY_WEIGHT * share * miss / np.hypot(miss, 0.01) / (2 * count)
     # Between cells of very different volumes, the energy holds what binds layers and molecules.
-    gap = ((2 * errors.energies[0]) ** 2 + 0.003**2).sqrt()
-    total = total + BINDING_WEIGHT * (batch["opening"] > OPENED) * gap
-    # One cell in a steep corner must not outweigh the rest.
-    return (batch["weights"] * (batch["sizes"] / 10).sqrt() * total.log1p()).sum()
+    opened = abs(np.log(wanted[0].atoms.cell.volume / wanted[1].atoms.cell.volume)) > OPENED
+    gap = (found[0].energy - found[1].energy - wanted[0].energy + wanted[1].energy) / count
+    d_gap = opened * BINDING_WEIGHT * share * gap / np.hypot(gap, 0.003) / count
+    return [
+        Slopes(np.nan_to_num(d_energy + sign * d_gap), d_forces[side], d_stress[side])
+        for side, sign in enumerate((1, -1))
+    ]
 
 
-def misses(found: Answers, batch: Tensors) -> Tensors:
-    """By pair. Forces and the odd virial are in percent, and the rest in meV per atom."""
-    errors, wanted = compared(found, batch)
-    wrong, right = (mean_by_pair(x.forces.square(), batch).sum(2).sqrt() for x in (errors, wanted))
-    forces = torch.where(right[0] > 0.15, 100 * wrong / right, torch.nan)
-    table = {
-        "odd_forces": forces[0],
-        "even_forces": forces[1],
-        "odd_virial": 100 * errors.virials[0].norm(dim=1) / wanted.virials[0].norm(dim=1),
-        "even_virial": 1000 * errors.virials[1].norm(dim=1),
-        "energy": 1000 * errors.energies[1].abs(),
+def misses(found: Sequence[Evaluation], wanted: Pair) -> dict[str, float]:
+    """Forces and the odd virial in percent, the rest in meV per atom. NaN where none is defined."""
+    (forces, virials), (true_forces, true_virials) = parts(found), parts(wanted)
+    norm, count = np.linalg.norm, len(wanted[0].atoms)
+    thermal = norm(true_forces[0]) > 0.15 * count**0.5
+    odd, even = norm(forces - true_forces, axis=(1, 2)) / (norm(true_forces, axis=(1, 2)) + 1e-9)
+    return {
+        "odd_forces": 100 * odd if thermal else np.nan,
+        "even_forces": 100 * even if thermal else np.nan,
+        "odd_virial": 100 * norm(virials[0] - true_virials[0]) / norm(true_virials[0]),
+        "even_virial": 1000 * norm(virials[1] - true_virials[1]),
+        "energy": 1000 * abs(found[0].energy - wanted[0].energy) / count,
     }
-    return {name: each[batch["weights"] > 0] for name, each in table.items()}

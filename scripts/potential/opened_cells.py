@@ -1,18 +1,19 @@
 """Add training pairs of layered and molecular crystals, each beside the cells it drifts to.
 
 Little holds such a crystal together, and small displacements do not show it. So the shipped model
-relaxes each one, and training has the teachers label where it went.
+relaxes each one, and the teachers label where it went. Run it between two runs of train.py.
 """
 
 import argparse
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import ase.io
 import numpy as np
 from ase import Atoms
-from cell_files import save_cells
-from sources import DATA, WORK, composition, held_out, training_crystals
+from sources import DATA, WORK, training_crystals
+from training_cells import labelled
 
 from thermaflow.engines.potential import PotentialEngine
 from thermaflow.errors import ThermaflowError
@@ -22,7 +23,7 @@ from thermaflow.physics.vacuum import connected_dimensions
 from thermaflow.records import Evaluation
 
 PARTS = 2  # this many go once through the crystals
-FROM_TABLES = 200  # crystals in a part, beside the polymorphs
+FROM_TABLES = 130  # crystals in a part, beside the polymorphs
 BONDED = -0.55  # Å between van der Waals spheres
 
 
@@ -55,10 +56,9 @@ def main() -> None:
     known = [each for each in training_crystals()[share] if len(each) <= 20]
     loose = (known[index] for index in rng.permutation(len(known)) if is_loose(known[index]))
     chosen += [each for each, _ in zip(loose, range(FROM_TABLES), strict=False)]
-    chosen = [each for each in chosen if composition(each) not in held_out()]
-    cells = [cell for each in chosen for pair in drifting(each, rng) for cell in pair]
-    save_cells(WORK / f"opened-{part:03d}.npz", cells, [1] * len(cells))
-    print(f"{len(chosen)} crystals, {len(cells) // 2} pairs")
+    pairs = [labels for each in chosen for labels in labelled(list(drifting(each, rng)))]
+    (WORK / f"cells-opened-{part:03d}.pickle").write_bytes(pickle.dumps(pairs))
+    print(f"{len(chosen)} crystals, {len(pairs)} pairs")
 
 
 if __name__ == "__main__":

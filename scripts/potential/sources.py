@@ -17,7 +17,6 @@ from ase import Atoms
 
 from thermaflow.engines.weights import SHIPPED as WEIGHTS
 from thermaflow.material import file_digest
-from thermaflow.potentials.nequix import nequix_arrays
 from thermaflow.records import Evaluation
 
 HERE = Path(__file__).resolve().parent
@@ -26,7 +25,6 @@ ROOT = HERE.parents[1]
 DATA = Path(os.environ.get("THERMAFLOW_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
 WORK = ROOT / "runs" / "potential"  # what is quick to remake, and not committed
 HELD_OUT_MODULI = 500
-TEACHERS = ("nequix-oam-1-pft", "nequix-omat-1")
 
 Composition = tuple[tuple[str, int], ...]
 
@@ -79,10 +77,6 @@ def held_out() -> frozenset[Composition]:
 
 def training_crystals() -> list[Atoms]:
     return [each for each in crystals().values() if composition(each) not in held_out()]
-
-
-def teacher_arrays(name: str) -> dict[str, np.ndarray]:
-    return nequix_arrays((DATA / f"potentials/{name}.nqx").read_bytes())
 
 
 def dft_cells(pattern: Path) -> list[Evaluation]:

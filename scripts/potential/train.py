@@ -1,204 +1,217 @@
-"""Train the embedded model on disturbed crystals, which the teachers label as it goes.
+"""Train the embedded model on the cells of training_cells.py and on our DFT cells.
 
-It runs on a CUDA GPU if torch finds one, and else on the processor. The rate runs in a straight
-line between the two given. A run goes on from --start, a model's .npz file, and writes --out with
-its record beside it; ship.py puts that in the package.
+The rate runs in a straight line between the two given. A run goes on from --start, which is a
+state that this script wrote, or a model's .npz file. --ship puts the result in the package.
 """
 
 import argparse
-import json
+import pickle
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from itertools import islice
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
-from batches import Stream, batches
-from loss import answers, evaluate, label, loss, misses
-from sources import TEACHERS, WORK, teacher_arrays
-from stacked_soap import StackedSoap
+import pandas as pd
+from loss import Pair, misses, slopes
+from sources import HERE, WORK, composition, dft_cells, record_in_card, ship
 from student import WAVES, radial_waves, starting_arrays
-from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
-from torch_network import Tensors, TorchNetwork
+from training_cells import mean_label
 
-from thermaflow.potentials.network import Arrays
+from thermaflow.engines.sevennet.potential import Potential
+from thermaflow.engines.weights import CORRECTION, EMBEDDED
+from thermaflow.physics.anchoring.errors import errors
+from thermaflow.potentials.correction import PairCorrection
+from thermaflow.potentials.gradients import Slopes, loss_gradient
+from thermaflow.potentials.graph import Graph
+from thermaflow.potentials.network import Arrays, CompiledNetwork
+from thermaflow.potentials.optimiser import Soap
+from thermaflow.records import Evaluation
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-NUDGE = 1e-3  # Å; see thermaflow.potentials.gradients
-REFRESH, WARM_UP = 40, 300  # steps
-REMEMBERED = 2000  # batches, from which the repeats are drawn
-VALIDATION_ATOMS = 32768
+BATCH_ATOMS = 90
+FAMILY_COPIES, ELASTIC_COPIES = 8, 200  # of each DFT pair in an epoch
+OPENED_COPIES = 8
+VALIDATION_PAIRS = 500
+FAMILY = HERE.parent / "half_heusler"
+
+
+def read_pairs() -> tuple[list[Pair], list[Pair]]:
+    """For training, and those of one compound in a hundred for validation."""
+    split: tuple[list[Pair], list[Pair]] = [], []
+    by_dft = {composition(pair[0].atoms) for pair in elastic_pairs()}
+    for path in sorted(WORK.glob("cells-*.pickle")):
+        for teachers in pickle.loads(path.read_bytes()):
+            pair = [mean_label(*each) for each in zip(*teachers, strict=True)]
+            counts = composition(pair[0].atoms)
+            if counts in by_dft:
+                trusted = np.nan if counts in ((("Rb", 1),), (("Cs", 1),)) else 1
+                pair = [
+                    replace(c, forces=c.forces * trusted, stress=c.stress * np.nan) for c in pair
+                ]
+            split[len(counts) > 1 and zlib.crc32(repr(counts).encode()) % 100 == 0].extend(
+                [pair] * (OPENED_COPIES if "opened" in path.name else 1)
+            )
+    return split
+
+
+def elastic_pairs() -> list[Pair]:
+    """Without energies, since GPAW's have another zero."""
+    cells = {
+        (composition(each.atoms), each.atoms.info["name"]): replace(each, energy=np.nan)
+        for each in dft_cells(HERE / "elastic_cells.extxyz")
+    }
+    names = [("squeezed", "stretched"), ("tall", "flat"), ("sheared", "rest"), ("displaced",) * 2]
+    return [
+        [cells[counts, first], cells[counts, second]]
+        for counts, name in cells
+        for first, second in names
+        if name == first
+    ]
+
+
+def family_pairs() -> list[Pair]:
+    """Each PBEsol cell less the correction, paired with itself."""
+    correction, pairs = PairCorrection(CORRECTION.arrays()), []
+    for cell in dft_cells(FAMILY / "dft_cells" / "*.extxyz"):
+        graph = Graph.of(cell.atoms, correction.radii)
+        [added] = graph.evaluations(*correction(graph))
+        forces, stress = cell.forces - added.forces, cell.stress - added.stress
+        pairs.append([Evaluation(cell.atoms, np.nan, forces, stress)] * 2)
+    return pairs
+
+
+def scores(arrays: Arrays, pairs: Sequence[Pair]) -> dict[str, float]:
+    """Median errors against the teachers, then root mean squares on held-back DFT cells."""
+    network = CompiledNetwork(arrays)
+    evaluate = Potential(network).evaluate
+    table = pd.DataFrame(misses(evaluate([each.atoms for each in pair]), pair) for pair in pairs)
+    cells = dft_cells(FAMILY / "six_cells.extxyz")
+    cells = [each for each in cells if np.abs(each.forces).max() > 0.1]
+    corrected = Potential(network, PairCorrection(CORRECTION.arrays()))
+    force, pressure = errors(corrected.evaluate([each.atoms for each in cells]), cells)
+    found = table.median().to_dict() | {"dft_forces": 100 * force, "dft_pressure": pressure}
+    return {name: round(each, 2) for name, each in found.items()}
 
 
 class Trainer:
-    """Works on the tensors of `batch`, which the caller refills."""
+    """Holds the weights, their running mean and the optimiser's state."""
 
-    def __init__(self, arrays: Arrays, batch: Tensors) -> None:
-        self.start, self.batch = arrays, batch
-        self.network = TorchNetwork(arrays, len(batch["numbers"]), DEVICE)
-        tensors = self.network.tensors
-        self.waves = tensors["shift"].new_tensor(radial_waves(arrays["knots"]))
-        self.rate, self.typical_size = torch.zeros(2, device=DEVICE)
-        self.sizes: dict[str, Tensor] = {}
-        by_shape = defaultdict(list)
-        for name, each in tensors.items():
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = {name: each.copy() for name, each in arrays.items()}
+        self.waves = radial_waves(arrays["knots"])
+        self.sizes: dict[str, np.ndarray] = {}
+        self.optimisers = {}
+        for name, each in arrays.items():
             if name.endswith("radial"):
-                strength = each[12:].square().mean(0).sqrt()
+                strength = np.sqrt(np.mean(each[12:] ** 2, axis=0))
                 self.sizes[name] = 0.25 * (0.3 + 0.7 * strength / strength.mean())
-                by_shape[WAVES, each.shape[1]].append(name)
-            elif each.numel() and (
+                self.optimisers[name] = Soap((WAVES, each.shape[1]))
+            elif each.size and (
                 name in ("embedding", "readout", "shift")
                 or any(part in name for part in ("keep", "send", "receive"))
             ):
-                self.sizes[name] = each.new_tensor(0.05) if name == "shift" else each.std()
-                by_shape[len(each), each.numel() // len(each)].append(name)
-        self.weights = {name: tensors[name].requires_grad_() for name in self.sizes}
-        self.groups = [(n, StackedSoap((len(n), *shape), DEVICE)) for shape, n in by_shape.items()]
-        self._pool = ThreadPoolExecutor(1)
-        self._axes: Future | None = None
+                self.sizes[name] = np.float32(0.05 if name == "shift" else each.std())
+                self.optimisers[name] = Soap(each.reshape(len(each), -1).shape)
+        self.mean = {name: self.arrays[name].copy() for name in self.sizes}
+        self.typical_size = 0.0  # of a batch's gradient
+        self.runs: list[dict[str, object]] = []
 
-    def arrays(self) -> Arrays:
-        return self.start | {name: x.detach().cpu().numpy() for name, x in self.weights.items()}
+    def step(
+        self, batches: Sequence[Sequence[Pair]], rate: float, static: float, pool: Executor
+    ) -> None:
+        network = CompiledNetwork(self.arrays)
 
-    def gradients(self) -> Tensors:
-        batch, weights = self.batch, list(self.weights.values())
-        factors = batch["weights"][batch["owners"]].repeat(2)
-        vectors = batch["vectors"].detach().requires_grad_()
-        energies = self.network(batch, vectors)
-        d_vectors, *before = torch.autograd.grad(energies, [vectors, *weights], factors)
-        found = energies.detach().requires_grad_(), d_vectors.requires_grad_()
-        d_energies, uphill = torch.autograd.grad(loss(answers(batch, *found), batch), found)
-        step = NUDGE / (uphill.square().mean().sqrt() + 1e-12)
-        nudged = self.network(batch, batch["vectors"] + step * uphill)
-        after = torch.autograd.grad(nudged, weights, factors + step * d_energies)
-        return {n: (a - b) / step for n, a, b in zip(self.weights, after, before, strict=True)}
+        def gradient(pairs: Sequence[Pair]) -> Arrays:
+            def of_batch(found: list[Evaluation]) -> list[Slopes]:
+                answers = zip(found[::2], found[1::2], strict=True)
+                return [
+                    each
+                    for both in zip(answers, pairs, strict=True)
+                    for each in slopes(*both, static)
+                ]
 
-    def step(self) -> None:
-        gradients = self.gradients()
-        size = gradients["embedding"].norm().nan_to_num(torch.inf)
-        typical = torch.where(self.typical_size > 0, self.typical_size, size)
-        limit = torch.minimum(size, 1.5 * typical)
-        self.typical_size.copy_(typical.lerp(limit, 0.02))
-        for name in gradients:
+            graphs = [Graph.of(cell.atoms, network.radii) for pair in pairs for cell in pair]
+            return loss_gradient(network, Graph.join(graphs), of_batch)
+
+        gradients = []
+        for each in pool.map(gradient, batches):
+            # One cell in a steep corner must not outweigh the rest.
+            if np.isfinite(size := float(np.linalg.norm(each["embedding"]))):
+                self.typical_size = self.typical_size or size
+                limit = min(size, 2 * self.typical_size)
+                gradients.append((np.float32(limit / size), each))
+                self.typical_size += 0.02 * (limit - self.typical_size)
+
+        def update(name: str) -> None:
+            total = sum(factor * each[name] for factor, each in gradients)
+            weights, size = self.arrays[name], self.sizes[name]
             if name.endswith("radial"):
-                gradients[name] = self.waves.T @ gradients[name] * self.sizes[name]
-        with torch.no_grad():
-            for names, optimiser in self.groups:
-                stack = torch.stack([gradients[n].reshape(len(gradients[n]), -1) for n in names])
-                changes = self.rate * optimiser.step((stack * (limit / size)).nan_to_num(0, 0, 0))
-                for name, change in zip(names, changes, strict=True):
-                    change = self.waves @ change if name.endswith("radial") else change
-                    weights = self.weights[name]
-                    weights.addcmul_(change.view(weights.shape), self.sizes[name], value=-1)
+                change = self.waves @ self.optimisers[name].step(self.waves.T @ total * size)
+            else:
+                change = self.optimisers[name].step(total.reshape(len(total), -1))
+            weights -= np.float32(rate) * size * change.reshape(weights.shape)
+            self.mean[name] += np.float32(0.01) * (weights - self.mean[name])
 
-    def refresh(self) -> None:
-        """Take up the eigenvectors that the processor has found meanwhile, and ask for the next."""
-        if self._axes:
-            for (_, optimiser), axes in zip(self.groups, self._axes.result(), strict=True):
-                optimiser.turn(axes)
-        moments = [[m.to("cpu", copy=True) for m in each.moments] for _, each in self.groups]
-        self._axes = self._pool.submit(
-            lambda: [[torch.from_numpy(np.linalg.eigh(m.numpy())[1]) for m in ms] for ms in moments]
-        )
-
-    def scores(self, validation: list[Tensors]) -> dict[str, float]:
-        """Median errors against the teachers."""
-        found = [misses(evaluate(self.network, each), each) for each in validation]
-        medians = {name: torch.cat([each[name] for each in found]).nanmedian() for name in found[0]}
-        return {name: round(each.item(), 2) for name, each in medians.items()}
+        list(pool.map(update, sorted(self.sizes, key=lambda name: -self.arrays[name].size)))
 
 
-class Fresh(IterableDataset):
-    def __init__(self, stream: Stream, atoms: int, seed: int) -> None:
-        self.stream, self.atoms, self.seed = stream, atoms, seed
-
-    def __iter__(self) -> Iterator[Arrays]:
-        worker = get_worker_info()
-        rng = np.random.default_rng([self.seed, worker.id if worker else 0])
-        return batches(self.stream.pairs(rng), self.atoms)
-
-
-def replayable(work: Callable[[], None]) -> Callable[[], None]:
-    """On a GPU, `work` as a CUDA graph: it has thousands of small kernels."""
-    if DEVICE == "cpu":
-        return work
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        work()
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="relaxed"):
-        work()
-    return graph.replay
+def batches_of(pairs: Sequence[Pair], seed: int) -> Iterator[list[Pair]]:
+    rng, batch = np.random.default_rng(seed), []
+    while True:
+        for index in rng.permutation(len(pairs)):
+            batch.append(pairs[index])
+            if sum(2 * len(pair[0].atoms) for pair in batch) >= BATCH_ATOMS:
+                yield batch
+                batch = []
 
 
-def on_device(batch: Arrays) -> Tensors:
-    return {name: torch.tensor(each, device=DEVICE) for name, each in batch.items()}
-
-
-def train(args: argparse.Namespace, stream: Stream) -> None:
-    record = args.start and args.start.with_suffix(".json")
-    runs = json.loads(record.read_text("utf-8"))["runs"] if record and record.exists() else []
-    data = Fresh(stream, args.atoms, len(runs))
-    fresh = iter(DataLoader(data, None, num_workers=args.workers, collate_fn=dict))
-    teachers = [TorchNetwork(teacher_arrays(name), args.atoms, DEVICE) for name in TEACHERS]
-    kept_back = batches(stream.pairs(np.random.default_rng(0), validation=True), args.atoms)
-    validation = list(map(on_device, islice(kept_back, VALIDATION_ATOMS // args.atoms)))
-    for each in validation:
-        label(teachers, args.share, each)
-    batch = on_device(next(fresh))
-    trainer = Trainer(dict(np.load(args.start)) if args.start else starting_arrays(), batch)
-    print("start", trainer.scores(validation), flush=True)
-    teach = replayable(partial(label, teachers, args.share, batch))
-    teach()
-    learn = replayable(trainer.step)
-    seen: deque[Tensors] = deque(maxlen=REMEMBERED)
-    rng, started = np.random.default_rng(len(runs)), time.monotonic()
-    for step in range(1, args.steps + 1):
-        is_new = (step - 1) % args.repeats == 0
-        source = on_device(next(fresh)) if is_new else seen[rng.integers(len(seen))]
-        for name, each in source.items():
-            batch[name].copy_(each)
-        if is_new:
-            teach()
-            seen.append({name: each.clone() for name, each in batch.items()})
-        rate = float(np.interp(step, [0, args.steps], args.rates))
-        trainer.rate.fill_(rate * min(1, step / WARM_UP) ** 2)
-        learn()
-        if step % REFRESH == 0 or step in (4, 8):
-            trainer.refresh()
-        if step % args.every == 0 or step == args.steps:
-            run = {"steps": step, "rates": [args.rates[0], round(rate, 6)]}
-            run |= {name: getattr(args, name) for name in ("atoms", "repeats", "share")}
-            run |= {
-                "crystals": len(stream.crystals),
-                "minutes": round((time.monotonic() - started) / 60, 2),
-            }
-            run["on"] = torch.cuda.get_device_name() if DEVICE == "cuda" else "a processor"
-            found = {"runs": [*runs, run], "validation": trainer.scores(validation)}
-            np.savez(args.out, **trainer.arrays())
-            args.out.with_suffix(".json").write_text(json.dumps(found, indent=1) + "\n", "utf-8")
-            print(step, run["minutes"], found["validation"], flush=True)
-
-
-def arguments() -> argparse.ArgumentParser:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--rates", type=float, nargs=2, required=True)
-    parser.add_argument("--atoms", type=int, default=4096, help="in a step; a multiple of 16")
-    parser.add_argument("--repeats", type=int, default=2, help="steps for each new batch")
-    parser.add_argument("--share", type=float, default=0.65, help="of the first teacher")
+    parser.add_argument("--static", type=float, default=1.0, help="see loss.slopes")
+    parser.add_argument("--batches", type=int, default=4, help="in a step")
     parser.add_argument("--start", type=Path)
-    parser.add_argument("--out", type=Path, default=WORK / "model.npz")
-    parser.add_argument("--every", type=int, default=2000, help="steps between checkpoints")
-    parser.add_argument("--workers", type=int, default=1, help="that make the batches")
-    return parser
+    parser.add_argument("--out", type=Path, default=WORK / "state.pickle")
+    parser.add_argument("--every", type=int, default=1000, help="steps between checkpoints")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--ship", action="store_true")
+    args = parser.parse_args()
+    pairs, validation = read_pairs()
+    validation = validation[:: len(validation) // VALIDATION_PAIRS + 1]
+    if resumed := args.start and args.start.suffix != ".npz":
+        trainer = pickle.loads(args.start.read_bytes())
+    else:
+        trainer = Trainer(dict(np.load(args.start)) if args.start else starting_arrays())
+    dft = FAMILY_COPIES * family_pairs() + ELASTIC_COPIES * elastic_pairs()
+    batches = batches_of(pairs + dft, len(trainer.runs))
+    trainer.runs.append({})
+    started = time.process_time()
+    with ThreadPoolExecutor(args.threads) as pool:
+        for step in range(1, args.steps + 1):
+            rate = np.interp(step, [0, args.steps], args.rates) * min(1, resumed or step / 50)
+            trainer.step([next(batches) for _ in range(args.batches)], rate, args.static, pool)
+            if step % args.every and step < args.steps:
+                continue
+            model = trainer.arrays | trainer.mean
+            trainer.runs[-1] = {
+                "steps": step,
+                "rates": [args.rates[0], round(float(rate), 6)],
+                "static": args.static,
+                "batches": args.batches,
+                "pairs": len(pairs),
+                "core_minutes": round((time.process_time() - started) / 60, 1),
+            }
+            args.out.write_bytes(pickle.dumps(trainer))
+            np.savez(args.out.with_suffix(".npz"), **model)
+            found = scores(model, validation)
+            print(time.strftime("%X"), trainer.runs[-1], found, flush=True)
+    if args.ship:
+        ship(f"{EMBEDDED}.npz", model)
+        record_in_card("training", {"runs": trainer.runs, "validation": found})
 
 
 if __name__ == "__main__":
-    torch.autograd.set_multithreading_enabled(False)  # numba launches from one thread
-    train(arguments().parse_args(), Stream())
+    main()
