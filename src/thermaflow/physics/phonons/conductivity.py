@@ -37,7 +37,7 @@ TIGHTER_FOR_EXTRAPOLATION = 0.6
 # the tolerance, which is still well under their error.
 ALLOY_DENSITY, ALLOY_LOOSENING = 0.55, 2.0
 GIGABYTE = 1e9
-MOST_KEPT_BYTES = GIGABYTE  # for each worker
+MOST_KEPT_BYTES = 4 * GIGABYTE
 
 
 @dataclass(frozen=True)
