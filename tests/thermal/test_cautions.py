@@ -2,7 +2,8 @@ import pytest
 from ase.formula import Formula
 
 from thermaflow.properties.cautions import at_temperatures
-from thermaflow.properties.metals import is_probably_metal
+from thermaflow.properties.metals import is_metallic, is_probably_metal
+from thermaflow.structures.inputs import as_material
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,21 @@ def test_metals(formula):
 )
 def test_insulators(formula):
     assert not is_probably_metal(list(Formula(formula)))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("half-heusler:NbCoSb", True),
+        ("half-heusler:Nb0.8CoSb", False),
+        ("half-heusler:Nb0.9CoSb", True),
+        ("half-heusler:(Nb0.9Ti0.1)FeSb", False),
+        ("half-heusler:Ti(Fe0.5Ni0.5)Sb", False),
+        ("fcc:Cu0.5Ni0.5", True),
+    ],
+)
+def test_an_alloy_counts_the_electrons_of_what_its_sites_hold(name, expected):
+    assert is_metallic(as_material(name).found) == expected
 
 
 def state(temperature, **changes):

@@ -18,7 +18,7 @@ from thermaflow.properties import cautions
 from thermaflow.properties.alloys import Cells, blend
 from thermaflow.properties.base import Context, PropertyMaker
 from thermaflow.properties.force_constants import ForceConstantsMaker
-from thermaflow.properties.metals import is_probably_metal
+from thermaflow.properties.metals import is_metallic
 from thermaflow.properties.relaxation import aligned
 from thermaflow.properties.steps import Step
 from thermaflow.properties.stored_constants import unpack_crystal
@@ -115,7 +115,7 @@ class Heated:
     def __init__(self, context: Context, temperatures: Sequence[float]) -> None:
         self.details = context.inputs["force_constants"].details
         self.crystal: ThermalCrystal = unpack_crystal(context.arrays("force_constants"))
-        self.is_metal = is_probably_metal(host_atoms(context.material.found).symbols)
+        self.is_metal = is_metallic(context.material.found)
         is_plain = not (context.material.is_alloy or context.maker.convergence.pressure)
         self._plain = host_atoms(context.material.found) if is_plain else None
         own = {state["temperature"]: state for state in self.details["states"]}

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from thermaflow.learning.base import checked_level
-from thermaflow.material import as_plain, host_atoms
+from thermaflow.material import as_plain
 from thermaflow.physics.probe.response import LOOSE
 from thermaflow.properties.cautions import METAL
-from thermaflow.properties.metals import is_probably_metal
+from thermaflow.properties.metals import is_metallic
 from thermaflow.settings import check_keys
 from thermaflow.studies.half_heusler import TABLE_SETTINGS
 from thermaflow.studies.half_heusler import predictor as half_heuslers
@@ -81,9 +81,7 @@ def _conductivity(row: Row, level: float, tdep: bool) -> Row:
         fields["kappa"] = [scale * value for scale in scales]
         fields["kappa_interval"] = [[scale * each for each in interval] for scale in scales]
         fields["kappa_model"] = "half-Heusler" if special else "general"
-    is_metal = row.get("structure") and is_probably_metal(
-        host_atoms(as_plain(row["structure"])).symbols
-    )
+    is_metal = row.get("structure") and is_metallic(as_plain(row["structure"]))
     return (_shown(row, value, doubt) | fields) | {
         "temperatures": list(TEMPERATURES),
         "kappa_source": "predicted",
