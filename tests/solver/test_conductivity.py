@@ -14,6 +14,7 @@ from thermaflow.physics.phonons import conductivity
 from thermaflow.physics.phonons.conductivity import SolverSettings, default_mesh, solve_conductivity
 from thermaflow.physics.phonons.harmonic import DynamicalMatrix
 from thermaflow.physics.phonons.solver import crystal
+from thermaflow.physics.phonons.solver.coherent import coherent_conductivity, coherent_slopes
 
 SALT = model_crystals.rock_salt()
 DIAMOND = model_crystals.diamond()
@@ -166,6 +167,29 @@ def test_the_errors_hold_where_most_heat_is_coherent():
     runs = [solve(glassy, 9, tolerance=0.02, seed=seed) for seed in range(10)]
     assert sum(abs(run.kappa[0] - full.kappa[0]) <= run.sampling_error[0] for run in runs) >= 9
     assert abs(solve(glassy, 19, tolerance=0.01).kappa - full.kappa) < full.mesh_error
+
+
+def test_the_coherent_terms_slopes_are_its_derivatives():
+    solution = solve(model_crystals.hexagonal(), 5, temperatures=[300]).solution
+    modes, rates, kelvin = solution.modes, 30 * sum(solution.rates.values()), np.array([300.0])
+    nudge = 1e-5 * rates * modes.shared(np.random.default_rng(0).random(rates.shape))
+    more, less = (coherent_conductivity(modes, rates + s * nudge, kelvin) for s in (1, -1))
+    expected = np.trace(more[0] - less[0]) / 2
+    assert np.sum(coherent_slopes(modes, rates, kelvin) * nudge) == pytest.approx(expected, 1e-6)
+
+
+def test_a_large_cell_is_sampled_for_the_sum_of_both_terms():
+    constants = model_crystals.ten_atoms()
+    glassy = replace(
+        constants, triplets=replace(constants.triplets, blocks=20 * constants.triplets.blocks)
+    )
+    full = solve(glassy, 7, solver="rta")
+    runs = [solve(glassy, 7, solver="rta", tolerance=0.01, seed=seed) for seed in range(10)]
+    assert sum(abs(run.kappa[0] - full.kappa[0]) <= run.sampling_error[0] for run in runs) >= 9
+    for run in runs:
+        assert run.kappa == pytest.approx(full.kappa, 0.01)
+        particles_alone = run.solution.sampling_error / run.solution.kappa
+        assert run.sampling_error / run.kappa < 0.9 * particles_alone
 
 
 def test_without_a_mesh_the_result_is_carried_to_an_endless_one():

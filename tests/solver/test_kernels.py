@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 
+import numba
 import numpy as np
 import pytest
 from ase import Atoms
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from thermaflow.kernels.compiling import compiled
+from thermaflow.kernels.complex_lanes import TILE, pattern_of, sparse_tile_product, store_tile
 from thermaflow.kernels.neighbours import find_bonds
 from thermaflow.kernels.simd import constructors, lane_sum, maximum, sqrt, store
 
@@ -65,6 +67,25 @@ def narrow_arithmetic(values, result):
     total += maximum(load(values, 2) - splat(5.0), splat(0.0)) * total
     store(result, 0, total)
     return lane_sum(total)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sparse_product_of_tiles_is_numpys(seed):
+    rng, strips = np.random.default_rng(seed), 5
+    present = rng.random((strips, strips)) < 0.4
+    left, right = rng.normal(size=(2, strips, 3 * strips, 3, 2, 16)).astype(np.float32)
+    left *= np.repeat(present, 3, axis=1)[..., None, None, None]
+    pattern = pattern_of(np.flatnonzero(present).repeat(2), strips)
+    tiles, found = left.reshape(strips, strips, -1)[present].ravel(), np.zeros(TILE, np.float32)
+    for i in range(strips):
+        multiply_tiles(pattern, tiles, i, right.ravel(), 2, 3 * strips, found)
+        expected = np.einsum("kal,kbl->abl", [1, 1j] @ left[i], [1, 1j] @ right[2])
+        assert [1, 1j] @ found.reshape(3, 3, 2, 16) == pytest.approx(expected, abs=1e-4)
+
+
+@numba.njit
+def multiply_tiles(pattern, left, i, right, j, depth, found):
+    store_tile(found, 0, sparse_tile_product(pattern, left, i, right, j, depth))
 
 
 def test_vectors_of_another_width_do_what_numpy_does():

@@ -20,19 +20,20 @@ from thermaflow.physics.phonons.solver.extrapolation import no_step, step_error,
 from thermaflow.physics.phonons.solver.mesh import build_mesh
 from thermaflow.physics.phonons.solver.modes import find_modes
 from thermaflow.physics.phonons.solver.settings import SolverSettings
-from thermaflow.physics.phonons.solver.solution import Solution, solve_on_mesh
+from thermaflow.physics.phonons.solver.solution import LOOSEST_TOLERANCE, Solution, solve_on_mesh
 from thermaflow.physics.phonons.solver.terms.base import Gas
 from thermaflow.physics.symmetry import Symmetry
 
 __all__ = ["Conductivity", "SolverSettings", "default_mesh", "solve_conductivity"]
 
 MOST_ATOMS = 80
-# A smaller sample cannot measure its own error.
-LOOSEST_TOLERANCE = 0.05
 # Of the solutions that serve only to estimate the mesh error.
 MESH_ERROR_TOLERANCE = 0.02
 # Extrapolation about doubles the sampling error.
 TIGHTER_FOR_EXTRAPOLATION = 0.6
+# Beyond this many atoms a triplet is dear and the default mesh coarse, so that its own error is the
+# larger. The tolerance then grows with the cell.
+LARGE_CELL = 16
 # Where an alloy's long waves are integrated, this share of the points does, and this many times
 # the tolerance, which is still well under their error.
 ALLOY_DENSITY, ALLOY_LOOSENING = 0.55, 2.0
@@ -152,6 +153,7 @@ def solve_conductivity(
         factor = 1.0
         if extrapolate:
             factor = np.interp(reliance, (0, 1), (TIGHTER_FOR_EXTRAPOLATION, ALLOY_LOOSENING))
+            factor *= max(1, len(cell.numbers) / LARGE_CELL)
             if reliance == 1:
                 divisions = np.array(default_mesh(meshed, density * ALLOY_DENSITY))
         settings = replace(settings, tolerance=min(settings.tolerance * factor, LOOSEST_TOLERANCE))
@@ -177,8 +179,7 @@ def solve_conductivity(
         coherent_tensor=fine.coherent,
         kappa_single_mode=single_mode,
         kappa_on_mesh=fine.kappa + coherent,
-        # The coherent term has the same sampled rates, and is given the same relative error.
-        sampling_error=sampling_error * (1 + coherent / np.maximum(fine.kappa, 1e-300)),
+        sampling_error=sampling_error * fine.noise_gain,
         mesh_error=mesh_error,
         mesh=tuple(divisions.tolist()),
         long_waves=reliance,

@@ -4,9 +4,11 @@
 c_ss′ = k x x′ (n′ − n) / (x − x′),                                x = ħω/kT
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from thermaflow.physics.phonons.solver.boltzmann import conducting_capacities
+from thermaflow.physics.phonons.solver.boltzmann import conducting_capacities, ratio
 from thermaflow.physics.phonons.solver.modes import Modes
 
 
@@ -14,23 +16,42 @@ def coherent_conductivity(modes: Modes, rates: np.ndarray, temperatures: np.ndar
     """(temperatures, 3, 3) in W/(m K), from `rates` (stars, bands, temperatures) in 1/ps."""
     operator = modes.velocity_operator.reshape(len(modes.sets), 3, -1)
     apart, within = modes.sets[:, :, None] != modes.sets[:, None], _within_sets(modes)
+    totals = np.zeros((len(temperatures), 3, 3))
+    for total, (weights, _, _) in zip(totals, _pairs(modes, rates, temperatures), strict=True):
+        total += np.tensordot(weights.diagonal(0, 1, 2), within)
+        weights = (weights * apart).reshape(len(operator), 1, -1)
+        for part in (operator.real, operator.imag):
+            total += np.sum((weights * part) @ part.mT, axis=0)
+    # Each star was summed as if all its points were its leader.
+    return modes.mesh.operations.average(totals)
+
+
+def coherent_slopes(modes: Modes, rates: np.ndarray, temperatures: np.ndarray) -> np.ndarray:
+    """What the tensor's trace gains with the rate of each star's band, shaped as the `rates`."""
+    squares = np.sum(np.abs(modes.velocity_operator) ** 2, axis=1)
+    squares *= modes.sets[:, :, None] != modes.sets[:, None]
+    squares += _within_sets(modes).trace(0, 2, 3)[..., None] * np.eye(squares.shape[1])
+    slopes = [
+        np.sum(squares * weights * ratio(gaps - width**2, width * (gaps + width**2)), axis=2)
+        for weights, width, gaps in _pairs(modes, rates, temperatures)
+    ]
+    return np.stack(slopes, axis=2)
+
+
+def _pairs(
+    modes: Modes, rates: np.ndarray, temperatures: np.ndarray
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each temperature, the factor of v ⊗ v, γ and (ω − ω′)², each (stars, bands, bands)."""
     gaps = (2 * np.pi * (modes.frequencies[:, :, None] - modes.frequencies[:, None])) ** 2
     roots = np.sqrt(conducting_capacities(modes, temperatures))
     energies = modes.reduced_energies(temperatures)
-    totals = np.zeros((len(temperatures), 3, 3))
     for index in range(len(temperatures)):
         root, energy, rate = roots[..., index], energies[..., index], rates[..., index]
         half = np.maximum(np.abs(energy[:, :, None] - energy[:, None]) / 2, 1e-9)
         capacity = root[:, :, None] * root[:, None] * np.sinh(half) / half
         width = (rate[:, :, None] + rate[:, None]) / 2
         weights = capacity * width / np.maximum(width**2 + gaps, 1e-200)
-        weights *= modes.mesh.weights[:, None, None]
-        totals[index] = np.tensordot(weights.diagonal(0, 1, 2), within)
-        weights = (weights * apart).reshape(len(operator), 1, -1)
-        for part in (operator.real, operator.imag):
-            totals[index] += np.sum((weights * part) @ part.mT, axis=0)
-    # Each star was summed as if all its points were its leader.
-    return modes.mesh.operations.average(totals)
+        yield weights * modes.mesh.weights[:, None, None], width, gaps
 
 
 def _within_sets(modes: Modes) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from thermaflow.errors import UnconvergedError
 from thermaflow.physics.phonons.solver.boltzmann import Equation, conducting_capacities, ratio
-from thermaflow.physics.phonons.solver.coherent import coherent_conductivity
+from thermaflow.physics.phonons.solver.coherent import coherent_conductivity, coherent_slopes
 from thermaflow.physics.phonons.solver.modes import Modes
 from thermaflow.physics.phonons.solver.terms.alloy import Akhiezer, BondDisorder, MassDisorder
 from thermaflow.physics.phonons.solver.terms.base import Gas, Term
@@ -33,6 +33,10 @@ DEVIATIONS = 3.0
 BIAS_DOUBT = 0.25
 # A sample that has to grow aims this far inside the tolerance, so that once is enough.
 AIM = 0.7
+# A smaller sample cannot measure its own error.
+LOOSEST_TOLERANCE = 0.05
+# Of the particles' κ. A smaller coherent term is given their relative error, to save a sweep.
+SLIGHT_COHERENCE = 0.2
 # In kT. Most heat is carried near 4 kT, so a mesh that starts above this misses it.
 HIGHEST_LOWEST_ENERGY = 8.0
 # Of κ. See `_Problem.iterative`.
@@ -50,6 +54,7 @@ class Solution:
     single_mode: np.ndarray
     coherent: np.ndarray  # a tensor
     sampling_error: np.ndarray
+    noise_gain: np.ndarray  # from that error to the one of both terms' sum
     lifetimes: np.ndarray  # ps
     mode_kappa: np.ndarray  # each mode's part of `kappa`, for its whole star
     rates: dict[str, np.ndarray]  # 1/ps, by the name of the term
@@ -93,15 +98,16 @@ class _Estimate:
         variance, bias = self.total_noise
         return self.kappa * (1.96 * np.sqrt(variance) + BIAS_DOUBT * bias)
 
-    def refine(self, tolerance: float) -> bool:
+    def refine(self, tolerance: np.ndarray) -> bool:
         """Grow the samples if they miss the tolerance at any temperature, and say so."""
         if not self.noise:
             return False
         weights = np.array([(DEVIATIONS / tolerance) ** 2, 2 * BIAS_DOUBT / tolerance])
-        totals = weights @ self.total_noise
+        totals = np.sum(weights * self.total_noise, axis=0)
         if totals.max() <= 1:
             return False
-        loads = {term: weights @ each[..., totals.argmax()] for term, each in self.noise.items()}
+        worst = totals.argmax()
+        loads = {term: weights[:, worst] @ each[..., worst] for term, each in self.noise.items()}
         # The cheapest way to share an error among samples (Neyman allocation).
         efforts = {term: np.sqrt(load.sum() * term.cost) for term, load in loads.items()}
         for term, load in loads.items():
@@ -126,14 +132,17 @@ def solve_on_mesh(gas: Gas, like: Solution | None = None) -> Solution:
                 " a wider smearing or a boundary length"
             )
         single = final = problem.single_mode()
-        if like is None and single.refine(tolerance):
+        gain = problem.noise_gain(single)
+        both = 1 + ratio(problem.coherent.trace(0, 1, 2) / 3, single.kappa)
+        allowed = np.minimum(tolerance * both / gain, LOOSEST_TOLERANCE)
+        if like is None and single.refine(allowed):
             continue
         if gas.settings.solver == "iterative":
             final = problem.iterative(start)
             start = final.departure
-            if like is None and final.refine(tolerance):
+            if like is None and final.refine(allowed):
                 continue
-        return problem.solution(single, final)
+        return problem.solution(single, final, gain)
 
 
 def _require_thermal_phonons(modes: Modes, temperature: float) -> None:
@@ -163,6 +172,7 @@ class _Problem:
         self._rates = np.maximum(sum((term.rates for term in self._terms), nothing), 0)
         self._balanced = sum((term.balanced for term in self._terms), nothing)
         self._lifetimes = ratio(1, self._rates)
+        self.coherent = coherent_conductivity(self._gas.modes, self._rates, self._gas.temperatures)
         carried = self._capacities * self._gas.modes.speeds[..., None] ** 2
         unscattered = np.sum(carried * (self._rates == 0), axis=(0, 1))
         return bool(np.all(unscattered <= UNSCATTERED_SHARE * carried.sum(axis=(0, 1))))
@@ -170,6 +180,23 @@ class _Problem:
     def single_mode(self) -> _Estimate:
         equation = self._equation(self._rates)
         return self._estimate(equation, equation.single_mode(), None)
+
+    def noise_gain(self, single: _Estimate) -> np.ndarray:
+        """From the particles' sampling error to that of both terms, whose errors may go together.
+
+        In a large cell the coherent term is spread over all modes, and has little noise.
+        """
+        modes, particles = self._gas.modes, single.raw.trace(0, 1, 2)
+        beside = ratio(self.coherent.trace(0, 1, 2), particles)
+        if beside.max() < SLIGHT_COHERENCE or not single.noise:
+            return 1 + beside
+        slopes = np.abs(coherent_slopes(modes, self._rates, self._gas.temperatures))
+        # The departure whose f·Ωf depends on each rate as strongly.
+        stand_in = np.sqrt(slopes / modes.mesh.weights[:, None, None] / 3)[..., None].repeat(3, 3)
+        variance = sum(
+            term.noise(stand_in, self._lifetimes, False)[0].sum(0) for term in single.noise
+        )
+        return 1 + np.sqrt(ratio(variance, single.total_noise[0] * particles**2))
 
     def iterative(self, start: np.ndarray | None) -> _Estimate:
         """With the balanced rates on its diagonal, Ω is positive and conserves momentum.
@@ -189,7 +216,7 @@ class _Problem:
         equation = self._equation(self._balanced)
         return self._estimate(equation, *equation.iterate(start))
 
-    def solution(self, single: _Estimate, final: _Estimate) -> Solution:
+    def solution(self, single: _Estimate, final: _Estimate, gain: np.ndarray) -> Solution:
         modes = self._gas.modes
         parts = np.sum(final.drive * final.departure, axis=3) * modes.mesh.weights[:, None, None]
         parts += self._crossing.trace(0, 2, 3)[..., None] * self._capacities * self._lifetimes
@@ -197,8 +224,9 @@ class _Problem:
             modes,
             final.raw * final.correction[:, None, None],
             single.kappa,
-            coherent_conductivity(modes, self._rates, self._gas.temperatures),
+            self.coherent,
             final.half_width,
+            gain,
             self._lifetimes,
             parts * final.correction / 3,
             {term.name: np.broadcast_to(term.rates, parts.shape) for term in self._terms},

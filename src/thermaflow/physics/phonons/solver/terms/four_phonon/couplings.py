@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermaflow.kernels.complex_lanes import Pattern, pattern_of
 from thermaflow.physics.phonons.force_constants import Tensors
 
 
@@ -16,7 +17,7 @@ class Couplings(NamedTuple):
 
     shifts: np.ndarray  # (shifts, 3), every lattice vector that gives a phase
     sites: np.ndarray  # (sites, 2), an index into `shifts`, and an atom
-    pair_starts: np.ndarray  # (atoms² + 1,)
+    pairs: Pattern
     link_shifts: np.ndarray  # (links,), R₃ as an index into `shifts`
     link_starts: np.ndarray  # (links + 1,)
     cluster_sites: np.ndarray  # (clusters, 2)
@@ -38,7 +39,7 @@ def arrange_couplings(quartets: Tensors, atom_count: int) -> Couplings:
     return Couplings(
         np.ascontiguousarray(vectors[found], dtype=np.int64),
         np.column_stack(np.divmod(sites, atom_count)),
-        np.searchsorted(links // len(found), np.arange(atom_count**2 + 1)),
+        pattern_of(links // len(found), atom_count),
         links % len(found),
         np.append(link_starts, len(order)),
         middles[order],

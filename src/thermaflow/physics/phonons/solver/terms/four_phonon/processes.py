@@ -23,6 +23,7 @@ from thermaflow.kernels.complex_lanes import (
     add_scaled_row,
     load_complex,
     load_row,
+    sparse_tile_product,
     store_complex,
     store_tile,
     tile_product,
@@ -119,8 +120,8 @@ def _sum(
                     prefetch(table, coming + k)
             gather(phonons.spreads, stars, work.spreads)
             fill_phases(couplings.shifts, work.last, bands, work.powers, work.phases)
-            _sum_links(couplings, bands // 3, work.links, work.phases, work.summed)
-            _find_strengths(work, bands, shape)
+            _sum_links(couplings, work.links, work.phases, work.summed)
+            _find_strengths(couplings, work, bands, shape)
             for band in range(bands):
                 for t in range(temperatures):
                     total = splat(0.0)
@@ -208,11 +209,12 @@ def _add_constants(total: Row, factor: Complex, blocks: np.ndarray, place: int) 
 
 @inlined
 def _sum_links(
-    couplings: Couplings, atoms: int, links: np.ndarray, phases: np.ndarray, summed: np.ndarray
+    couplings: Couplings, links: np.ndarray, phases: np.ndarray, summed: np.ndarray
 ) -> None:
-    for pair in range(atoms * atoms):
+    starts = couplings.pairs.term_starts
+    for pair in range(len(starts) - 1):
         top, middle, bottom = zero_row(), zero_row(), zero_row()
-        for link in range(couplings.pair_starts[pair], couplings.pair_starts[pair + 1]):
+        for link in range(starts[pair], starts[pair + 1]):
             phase = load_complex(phases, couplings.link_shifts[np.uint64(link)] * PAIR)
             top = add_scaled_row(top, phase, load_row(links, link * TILE))
             middle = add_scaled_row(middle, phase, load_row(links, link * TILE + 3 * PAIR))
@@ -221,12 +223,12 @@ def _sum_links(
 
 
 @inlined
-def _find_strengths(work: _Scratch, bands: int, shape: Shape) -> None:
+def _find_strengths(couplings: Couplings, work: _Scratch, bands: int, shape: Shape) -> None:
     first, second = load_complex(work.drawn, 0)
     added, taken = first + second, first - second
     for lasts in range(bands // 3):
         for atom in range(bands // 3):
-            tile = tile_product(work.summed, atom, work.last, lasts, bands)
+            tile = sparse_tile_product(couplings.pairs, work.summed, atom, work.last, lasts, bands)
             store_tile(work.halfway, atom * TILE, tile)
         for owns in range(bands // 3):
             store_tile(work.tile, 0, tile_product(work.own, owns, work.halfway, 0, bands))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from thermaflow.kernels.complex_lanes import Pattern, pattern_of
 from thermaflow.kernels.simd import WIDTH
 from thermaflow.physics.phonons.force_constants import Tensors
 
@@ -11,12 +12,12 @@ from thermaflow.physics.phonons.force_constants import Tensors
 class Couplings(NamedTuple):
     """Φ(0a, R′b, R″c), sorted so that each level below is a run of the next.
 
-    A pair (b, c) has terms, one for each R′ − R″. A term has links, one for each atom a.
+    A pair (c, b) has terms, one for each R′ − R″. A term has links, one for each atom a.
     A link has clusters, one for each R″.
     """
 
     shifts: np.ndarray  # (shifts, 3), every lattice vector that gives a phase
-    pair_starts: np.ndarray  # (atoms² + 1,)
+    pairs: Pattern
     term_shifts: np.ndarray  # (terms,), R′ − R″ as an index into `shifts`
     term_starts: np.ndarray  # (terms + 1,)
     link_atoms: np.ndarray  # (links,)
@@ -33,7 +34,7 @@ def arrange_couplings(triplets: Tensors, atom_count: int) -> Couplings:
         vectors @ [1 << 40, 1 << 20, 1], return_index=True, return_inverse=True
     )
     between, back = which.reshape(2, -1)
-    term = (atoms[:, 1] * atom_count + atoms[:, 2]) * len(found) + between
+    term = (atoms[:, 2] * atom_count + atoms[:, 1]) * len(found) + between
     link = term * atom_count + atoms[:, 0]
     order = np.argsort(link, kind="stable")
     links, link_starts = np.unique(link[order], return_index=True)
@@ -42,7 +43,7 @@ def arrange_couplings(triplets: Tensors, atom_count: int) -> Couplings:
     blocks[..., :9] = triplets.blocks[order].reshape(-1, 3, 9)
     return Couplings(
         np.ascontiguousarray(vectors[found], dtype=np.int64),
-        np.searchsorted(terms // len(found), np.arange(atom_count**2 + 1)),
+        pattern_of(terms // len(found), atom_count),
         terms % len(found),
         np.append(term_starts, len(links)),
         links % atom_count,

@@ -22,6 +22,7 @@ from thermaflow.kernels.complex_lanes import (
     add_real,
     add_scaled_row,
     load_complex,
+    sparse_tile_product,
     store_complex,
     store_tile,
     tile_product,
@@ -136,12 +137,14 @@ def _find(
         for band in range(bands):
             if block + 1 < len(out.points):
                 _prefetch_rows(table, out.points[block + 1], band, bands)
-            _sum_terms(couplings, band, bands // 3, work.terms, work.phases, work.summed)
+            _sum_terms(couplings, band, work.terms, work.phases, work.summed)
             for middle in range(bands // 3):
                 if not _screen(work.first, work.ranges, bands, band, middle, floor, work.channels):
                     continue
                 for atom in range(bands // 3):
-                    tile = tile_product(work.summed, atom, work.second, middle, bands)
+                    tile = sparse_tile_product(
+                        couplings.pairs, work.summed, atom, work.second, middle, bands
+                    )
                     store_tile(work.halfway, atom * TILE, tile)
                 for last in range(bands // 3):
                     if not work.channels[last]:
@@ -192,24 +195,18 @@ def _contract_first(
 
 @inlined
 def _sum_terms(
-    couplings: Couplings,
-    band: int,
-    atoms: int,
-    terms: np.ndarray,
-    phases: np.ndarray,
-    summed: np.ndarray,
+    couplings: Couplings, band: int, terms: np.ndarray, phases: np.ndarray, summed: np.ndarray
 ) -> None:
-    for b in range(atoms):
-        for c in range(atoms):
-            top, middle, bottom = zero_row(), zero_row(), zero_row()
-            pair = b * atoms + c
-            for term in range(couplings.pair_starts[pair], couplings.pair_starts[pair + 1]):
-                phase = load_complex(phases, couplings.term_shifts[np.uint64(term)] * PAIR)
-                place = (band * len(couplings.term_shifts) + term) * PAIR
-                top = add_scaled_row(top, phase, _splat_row(terms, place))
-                middle = add_scaled_row(middle, phase, _splat_row(terms, place + 3))
-                bottom = add_scaled_row(bottom, phase, _splat_row(terms, place + 6))
-            store_tile(summed, (c * atoms + b) * TILE, (top, middle, bottom))
+    starts = couplings.pairs.term_starts
+    for pair in range(len(starts) - 1):
+        top, middle, bottom = zero_row(), zero_row(), zero_row()
+        for term in range(starts[pair], starts[pair + 1]):
+            phase = load_complex(phases, couplings.term_shifts[np.uint64(term)] * PAIR)
+            place = (band * len(couplings.term_shifts) + term) * PAIR
+            top = add_scaled_row(top, phase, _splat_row(terms, place))
+            middle = add_scaled_row(middle, phase, _splat_row(terms, place + 3))
+            bottom = add_scaled_row(bottom, phase, _splat_row(terms, place + 6))
+        store_tile(summed, pair * TILE, (top, middle, bottom))
 
 
 @inlined

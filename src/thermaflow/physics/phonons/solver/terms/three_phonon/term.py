@@ -28,6 +28,8 @@ PREFACTOR = (
 )
 # Draws for each star of the outermost shell, for nine bands and a tolerance of 1%.
 OPENING_DRAWS = 400
+# Fewer would cost as much, since a star's triplets are taken sixteen at once.
+FEWEST_DRAWS = 2 * WIDTH
 # The work is cut the same way for up to this many threads, so they all round alike.
 SHARES = 8
 
@@ -47,7 +49,8 @@ class ThreePhonon(Term):
         self._places = collisions.places_of(gas.modes.mesh)
         self._occupations = 1 / np.expm1(gas.modes.reduced_energies(gas.temperatures))
         if plan is None and settings.tolerance:
-            plan = self.sample.opening_draws(OPENING_DRAWS * 9 / bands * 0.01 / settings.tolerance)
+            draws = OPENING_DRAWS * 9 / bands * 0.01 / settings.tolerance
+            plan = self.sample.opening_draws(max(draws, FEWEST_DRAWS))
         elif plan is None:
             plan = np.full(len(self.sample.draws), gas.modes.mesh.size)
         self.sample.grow(plan)

@@ -64,5 +64,8 @@ def _list(
                 points[block, 2, lane] = third
                 weights[block, lane] = orders * len(turns) / fixing
                 count += 1
-        count += -count % WIDTH
+        for _ in range(-count % WIDTH):  # a repeat opens no tile that the others leave shut
+            for member in range(3):
+                points[count // WIDTH, member, count % WIDTH] = points[count // WIDTH, member, 0]
+            count += 1
     return count // WIDTH
