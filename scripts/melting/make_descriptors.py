@@ -2,7 +2,8 @@
 
     python scripts/melting/make_descriptors.py [STRUCTURE_FOLDER] [--out DIR] [--workers N]
 
-The folder holds candidate polymorphs of the 248 compounds. The run resumes from DIR.
+The folder holds candidate polymorphs of the 248 compounds. The few that PBE does not hold together
+get a small pressure, as their rows say. The run resumes from DIR.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import numpy as np
 from thermaflow import api
 from thermaflow.formats.training_tables import read_labels
 from thermaflow.material import as_plain
+from thermaflow.structures.screening import DISPERSION_PRESSURE
 from thermaflow.studies.melting import CRYSTALS, DESCRIPTOR_TABLE, PUBLISHED_TABLE
 from thermaflow.studies.melting.predictor import DESCRIPTORS, ENGINE
 
@@ -37,8 +39,15 @@ def main() -> None:
     args = parser.parse_args()
 
     def compute(materials: list[str], **more: object) -> dict[str, dict]:
-        campaign = {"materials": materials, "properties": PROPERTIES, "engine": ENGINE}
-        rows = api.run(campaign | more, args.out, workers=args.workers, retry_failed=True).rows
+        campaign = {"materials": materials, "properties": PROPERTIES, "engine": ENGINE} | more
+        rows = api.run(campaign, args.out, workers=args.workers).rows
+        if loose := [row["name"] for row in rows if row["status"] != "ok"]:
+            campaign |= {
+                "materials": loose,
+                "settings": {"relaxation": {"pressure": DISPERSION_PRESSURE}},
+            }
+            rows = [row for row in rows if row["name"] not in loose]
+            rows += api.run(campaign, args.out, workers=args.workers).rows
         if failed := [f"{row['name']}: {row['reason']}" for row in rows if row["status"] != "ok"]:
             raise SystemExit("\n".join(failed))
         return {row["name"]: row for row in rows}
@@ -46,12 +55,13 @@ def main() -> None:
     formulas = [name for name, _ in read_labels(PUBLISHED_TABLE, "melting_temperature")]
     found = compute(formulas, structure_search={"folder": str(args.structures)})
     rows = [found[formula] for formula in formulas]
-    write_crystals(rows, SOURCE.format(engine=label(rows[0])))
+    write_crystals(rows, SOURCE.format(engine=" or ".join(sorted(set(map(label, rows))))))
     write_descriptors(rows + list(compute(UNLABELLED).values()))
 
 
 def label(row: dict) -> str:
-    return f"{row['engine_label']} ({row['functional']})"
+    held = f", {row['pressure']:g} GPa" if row["pressure"] else ""
+    return f"{row['engine_label']} ({row['functional']}{held})"
 
 
 def polymorph(row: dict) -> str:

@@ -5,6 +5,7 @@ from ase.spacegroup import crystal
 from jobflow import JobStore, run_locally
 from maggma.stores import MemoryStore
 
+import thermaflow as tf
 from thermaflow.formats.structures import read_materials
 from thermaflow.material import to_atoms
 from thermaflow.physics.vacuum import connected_dimensions
@@ -46,6 +47,22 @@ def test_a_slab_gets_no_modulus_and_a_reason_that_names_the_vacuum():
         record = response[1].output
         assert (record["status"], record["values"]) == ("failed", {})
         assert "slab or monolayer in vacuum" in record["reason"]
+
+
+def test_a_crystal_that_drifts_apart_says_so_and_another_functional_starts_afresh(tmp_path):
+    """The chains of BiF₅ part under PBE, which also ranks the candidates of a formula."""
+    sites = [(0, 0, 0), (0, 0, 0.5), (0.276, 0.088, 0)]
+    cellpar = [6.58, 6.58, 4.23, 90, 90, 90]
+    (folder := tmp_path / "structures").mkdir()
+    crystal(["Bi", "F", "F"], sites, spacegroup=87, cellpar=cellpar).write(folder / "BiF5.vasp")
+    campaign = {"materials": ["BiF5"], "properties": "relaxation"}
+    campaign["structure_search"] = {"folder": str(folder)}
+    loose, bound = (
+        tf.run(campaign | {"engine": {"functional": each}}, tmp_path / each).rows[0]
+        for each in ("PBE", "PBEsol")
+    )
+    assert "drifted apart on relaxation" in loose["reason"]
+    assert bound["volume_per_atom"] == pytest.approx(6.58**2 * 4.23 / 12, 0.15)
 
 
 def test_measured_layered_and_molecular_crystals_are_bulk(shared_data):

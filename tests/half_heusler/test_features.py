@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from ase.data import atomic_numbers
+from ase.spacegroup import crystal
 from hypothesis import given
 from hypothesis import strategies as st
 from pymatgen.core import Element
@@ -10,6 +11,8 @@ from sklearn.preprocessing import scale
 from thermaflow.errors import InputError
 from thermaflow.learning.active_sampling import Components, Coverage
 from thermaflow.learning.dataset import Sample, build_dataset
+from thermaflow.learning.elements import element_predictors
+from thermaflow.properties.features import features_of
 from thermaflow.structures.prototypes import build_prototype
 from thermaflow.studies.half_heusler.allen import ALLEN
 from thermaflow.studies.half_heusler.campaign import Candidates
@@ -135,3 +138,10 @@ def test_picks_get_nearer_and_end_once_all_is_covered(seed, known):
     assert list(distances) == sorted(distances, reverse=True)
     after = Coverage(points, np.array([*range(known), *(row for row, _ in coverage.picks())]))
     assert after.distances.max() <= coverage.radius
+
+
+def test_an_element_with_twenty_atoms_in_its_cell_is_no_mistyped_oxide():
+    sites, cellpar = [(0.0636,) * 3, (0.125, 0.2022, 0.4522)], [6.0] * 3 + [90] * 3
+    found = features_of(crystal("Mn2", sites, spacegroup=213, cellpar=cellpar))
+    assert found.probe["log_atoms"] == pytest.approx(np.log(20))
+    assert element_predictors(found.formula) == element_predictors("Mn")

@@ -79,9 +79,10 @@ def test_reproduce_gives_the_promised_figures_and_a_report(tmp_path, capsys):
 
 def test_carbon_and_boron_nitride_are_extrapolations_that_a_label_narrows():
     rows = {r["name"]: r for r in melting_study.predict_nitrides_and_group_14()["predictions"]}
+    inside = [row["ols_half_width"] for row in rows.values() if not row["extrapolation"]]
     for name in ("C", "BN"):
         assert "outside the training range" in rows[name]["extrapolation"]
-        assert rows[name]["ols_half_width"] > 2 * rows["Mg3N2"]["ols_half_width"]
+        assert rows[name]["ols_half_width"] > max(2 * np.median(inside), *inside)
         assert rows[name]["ols_half_width_with_carbon"] < rows[name]["ols_half_width"]
     assert rows["Mg3N2"]["extrapolation"] is None
 

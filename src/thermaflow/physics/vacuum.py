@@ -22,6 +22,10 @@ def require_bulk(atoms: Atoms) -> None:
         )
 
 
+def is_bulk(atoms: Atoms) -> bool:
+    return connected_dimensions(atoms) == 3
+
+
 def connected_dimensions(atoms: Atoms, gap: float = WIDEST_CONTACT) -> int:
     """In how many directions touching atoms go on for ever. A porous framework has three."""
     radii = np.nan_to_num(vdw_radii, nan=_UNTABULATED_RADIUS).take(atoms.numbers, mode="clip")

@@ -41,7 +41,8 @@ def features_of(crystal: Atoms) -> Features:
     formation = float(np.mean(_network()(graph)[0] - [_elemental_energy(s) for s in symbols]))
     cohesive = float(np.mean([elemental_cohesive_energies()[s] for s in symbols])) - formation
     probe |= {"formation_energy": formation, "cohesive_energy": cohesive}
-    return Features(rest.atoms.get_chemical_formula(), probe, _network().invariants(graph).mean(0))
+    formula = rest.atoms.get_chemical_formula(empirical=True)  # S80 would read as a mistyped S8O
+    return Features(formula, probe, _network().invariants(graph).mean(0))
 
 
 def _network() -> CompiledNetwork:

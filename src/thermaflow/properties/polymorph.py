@@ -12,6 +12,7 @@ from thermaflow.engines.registry import DEFAULT_ENGINE, as_engine
 from thermaflow.errors import CalculationError
 from thermaflow.material import Material, digest, structure_digest, to_atoms, to_plain
 from thermaflow.physics.symmetry import standard_primitive
+from thermaflow.physics.vacuum import is_bulk
 from thermaflow.properties.base import Context, PropertyMaker, Result
 from thermaflow.properties.steps import Step
 from thermaflow.records import Evaluation
@@ -34,7 +35,7 @@ class ScreeningMaker(PropertyMaker):
     prototypes: bool = False
 
     kind: ClassVar[str] = "screening"
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     in_row: ClassVar[bool] = False
 
     def settings(self) -> dict[str, Any]:
@@ -138,10 +139,9 @@ class PolymorphMaker(PropertyMaker):
         for name, cell in cells.items() if len(cells) > 1 else ():
             with suppress(CalculationError):
                 [found] = context.calculations.relax([cell], "cell", self.convergence)
+                energy = self.convergence.loaded(found).energy / len(found.atoms)
                 relaxed.append(
-                    Screened(
-                        name, found.atoms, self.convergence.loaded(found).energy / len(found.atoms)
-                    )
+                    Screened(name, found.atoms if is_bulk(found.atoms) else cell, energy)
                 )
         # A lone finalist is left to the relaxation step, which also reports if none converges.
         name, cell = next(iter(cells.items()))

@@ -17,7 +17,7 @@ from thermaflow.physics.alloys.quasirandom import quasirandom
 from thermaflow.physics.elasticity import density
 from thermaflow.physics.geometry import nearest_neighbor_distance
 from thermaflow.physics.symmetry import find_symmetry, standard_primitive
-from thermaflow.physics.vacuum import require_bulk
+from thermaflow.physics.vacuum import is_bulk, require_bulk
 from thermaflow.properties.alloy_lattice import (
     alloy_values,
     dopant_parents,
@@ -109,6 +109,11 @@ class RelaxationMaker(PropertyMaker):
             raise CalculationError(
                 f"its atoms are {shortest:.2f} Å apart, and {self.engine.label} describes bonds "
                 f"only up to {reach:.3g} Å. Use a DFT engine"
+            )
+        if not is_bulk(found.atoms):
+            raise CalculationError(
+                "its layers, chains or molecules drifted apart on relaxation. They need dispersion "
+                f"forces, which {self.engine.label} lacks"
             )
         tidy = standard_primitive(found.atoms, min(tolerance, GAINED_SYMMETRY_TOLERANCE))
         if (find_symmetry(tidy).number, len(tidy)) != (find_symmetry(start).number, len(start)):

@@ -36,6 +36,7 @@ ADVICE = {
         "The structure is far from any that the engine holds together. Check its units and its "
         "sites, or try another engine."
     ),
+    r"drifted apart": "Use PBEsol, DFT with a dispersion term, or a small relaxation.pressure.",
     r"in vacuum": "Give the bulk crystal: a slab, wire or molecule has no bulk properties.",
     r"no c(andidate|redible) structure": "Give a structure file or a prototype for this formula.",
     r"describes bonds only": "Its bonds are longer than the potential's reach. Use a DFT engine.",

@@ -11,14 +11,15 @@ from thermaflow.structures.library import elemental_crystals, ground_states
 
 # eV per atom. Of the 222 shipped compounds, 219 lie within 0.021; the search may miss by 0.03 more.
 CREDIBLE_EXCESS = 0.05
+CLEARLY_BOUND = -0.02  # beyond the potential's error in such a difference
 _SALT_FORMERS = {"O", "F", "Cl", "Br", "I"}
 
 
 def is_credible(counts: Mapping[str, int], excess: float) -> bool:
-    """A salt whose charges cannot balance gets no allowance. It may be mere layers of the phases
-    that it would decompose to, which cost little: NaCl3 as NaCl and chlorine."""
-    if not 0 < excess <= CREDIBLE_EXCESS:
-        return excess <= 0
+    """A salt whose charges cannot balance must be clearly bound. It may be mere layers of the
+    phases that it would decompose to, which cost little: NaCl3 as NaCl and chlorine."""
+    if not CLEARLY_BOUND < excess <= CREDIBLE_EXCESS:
+        return excess <= CLEARLY_BOUND
     return _SALT_FORMERS.isdisjoint(counts) or bool(Composition(counts).oxi_state_guesses())
 
 

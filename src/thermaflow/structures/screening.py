@@ -10,8 +10,9 @@ from ase import Atoms
 from thermaflow.errors import CalculationError, UnconvergedError
 from thermaflow.physics.relaxation import Convergence, relax_together
 from thermaflow.physics.symmetry import standard_primitive
-from thermaflow.physics.vacuum import require_bulk
+from thermaflow.physics.vacuum import is_bulk
 from thermaflow.records import Evaluate, Evaluation
+from thermaflow.units import EV_PER_A3_TO_GPA
 
 
 class Round(NamedTuple):
@@ -23,6 +24,8 @@ class Round(NamedTuple):
 ROUNDS = (Round(6, 0.35, 24), Round(20, 0.08, 8), Round(60, 0.02, 3))
 LOOSE_FORCE, LOOSE_STRESS = 0.01, 0.03  # eV/Å, GPa
 TIE = 1e-3  # eV per atom
+# GPa. PBE has no dispersion, and so favours open crystals about as a lack of this pressure would.
+DISPERSION_PRESSURE = 0.3
 # Of the candidates' median volume. A potential has deep false minima in cells this dense.
 COLLAPSED = 0.5
 
@@ -38,8 +41,9 @@ class Screened(NamedTuple):
 
     @property
     def rank(self) -> float:
-        """The energy, with near ties going to the smaller cell: fcc before its polytypes."""
-        return self.energy + TIE * (1 - 1 / len(self.atoms))
+        """The energy, with near ties going to the denser crystal, and then to the smaller cell."""
+        work = DISPERSION_PRESSURE / EV_PER_A3_TO_GPA * self.volume
+        return self.energy + work + TIE * (1 - 1 / len(self.atoms))
 
 
 def screen(
@@ -50,7 +54,8 @@ def screen(
 ) -> tuple[list[Screened], dict[str, float | None]]:
     """The finalists, lowest first, and the last energy of every candidate (None if it broke).
 
-    Those named in `known` are real crystals, which may be far denser than their rivals.
+    Those named in `known` are real crystals, which may be far denser than their rivals. One
+    that drifts apart is passed on as it was given, since another engine may hold it together.
     """
     energies: dict[str, float | None] = {}
     running = list(candidates.items())
@@ -61,13 +66,15 @@ def screen(
             try:
                 start = standard_primitive(atoms, symmetry_tolerance)
                 found = _lowest_within(steps, start, evaluate)
-                if name not in known:  # layers that hardly bind can drift apart
-                    require_bulk(found.atoms)
             except CalculationError:
                 energies[name] = None
                 continue
+            holds = is_bulk(found.atoms)  # layers that hardly bind can drift apart
+            if not (holds or name in known):
+                energies[name] = None
+                continue
             energies[name] = energy = found.energy / len(found.atoms)
-            ranked.append(Screened(name, found.atoms, energy))
+            ranked.append(Screened(name, found.atoms if holds else candidates[name], energy))
         if ranked:
             smallest = smallest or COLLAPSED * median(each.volume for each in ranked)
             collapsed = [e.name for e in ranked if e.volume < smallest and e.name not in known]
