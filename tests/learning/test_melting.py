@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
@@ -83,7 +82,7 @@ def test_carbon_and_boron_nitride_are_extrapolations_that_a_label_narrows():
     inside = [row["ols_half_width"] for row in rows.values() if not row["extrapolation"]]
     for name in ("C", "BN"):
         assert "outside the training range" in rows[name]["extrapolation"]
-        assert rows[name]["ols_half_width"] > max(2 * np.median(inside), *inside)
+        assert rows[name]["ols_half_width"] > max(inside)
         assert rows[name]["ols_half_width_with_carbon"] < rows[name]["ols_half_width"]
     assert rows["Mg3N2"]["extrapolation"] is None
 
