@@ -19,7 +19,7 @@ from thermaflow.engines.potential import PotentialEngine
 from thermaflow.errors import ThermaflowError
 from thermaflow.physics.elasticity import strained
 from thermaflow.physics.relaxation import Convergence, relax_together
-from thermaflow.physics.vacuum import connected_dimensions
+from thermaflow.physics.vacuum import connected_dimensions, is_bulk
 from thermaflow.records import Evaluation
 
 PARTS = 2  # this many go once through the crystals
@@ -28,7 +28,7 @@ BONDED = -0.55  # Å between van der Waals spheres
 
 
 def is_loose(crystal: Atoms) -> bool:
-    return connected_dimensions(crystal, BONDED) < 3 and connected_dimensions(crystal) == 3
+    return connected_dimensions(crystal, BONDED) < 3 and is_bulk(crystal)
 
 
 def drifting(crystal: Atoms, rng: np.random.Generator) -> Iterator[list[Atoms]]:

@@ -11,7 +11,7 @@ from ase import Atoms
 
 from thermaflow.errors import CalculationError, InputError
 from thermaflow.material import PlainStructure, to_atoms
-from thermaflow.physics.vacuum import connected_dimensions
+from thermaflow.physics.vacuum import is_bulk
 from thermaflow.structures.inputs import as_material
 
 MATERIALS_PROJECT = "https://api.materialsproject.org"
@@ -134,7 +134,7 @@ def _usable(
             with suppress(ValueError, KeyError, TypeError):
                 if isinstance(given := convert(entry), Atoms | Mapping):
                     structure = as_material(given, "candidate").found
-                    if connected_dimensions(to_atoms(structure)) == 3:
+                    if is_bulk(to_atoms(structure)):
                         found[str(name)] = structure
     except (KeyError, TypeError, AttributeError) as error:
         raise ServerError(f"{url} does not answer as its API documents ({error!r})") from None
